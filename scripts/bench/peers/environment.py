@@ -1,0 +1,42 @@
+"""The peers' own virtual environment, which keeps them out of the project's dependencies."""
+
+import subprocess
+import venv
+from pathlib import Path
+
+TORCH = "torch==2.13.0"
+EOLE = "eole==0.6.4"
+CTRANSLATE2 = "ctranslate2==4.9.5"
+# What Eole's trainer imports. Its declared requirements add servers, spaCy and audio codecs.
+EOLE_IMPORTS = (
+    "aiohttp==3.14.5",
+    "huggingface_hub==2.9.0",
+    "numpy==2.4.6",
+    "pydantic==2.14.4",
+    "pyonmttok==1.38.1",
+    "pyyaml==6.0.5",
+    "sacrebleu==2.6.0",
+    "safetensors==0.8.0",
+    "sentencepiece==0.2.2",
+    "tokenizers==1.0.1",
+    "torch-optimi==0.3.3",
+)
+# torch goes first and stays pinned, or pip may replace it with gigabytes of CUDA builds.
+INSTALLS = ((TORCH,), (TORCH, CTRANSLATE2, *EOLE_IMPORTS), ("--no-deps", EOLE))
+
+
+def python(folder: Path) -> Path:
+    """Return the interpreter of the environment in `folder`, completing it first if need be."""
+    folder = folder.absolute()
+    interpreter = folder / "bin" / "python"
+    receipt = folder / "installed.txt"
+    wanted = "".join(" ".join(arguments) + "\n" for arguments in INSTALLS)
+    if interpreter.exists() and receipt.exists() and receipt.read_text() == wanted:
+        return interpreter
+    receipt.unlink(missing_ok=True)
+    venv.create(folder, symlinks=True, with_pip=True)
+    for arguments in INSTALLS:
+        subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *arguments], check=True)
+    # Written last, so an interrupted installation is resumed rather than trusted.
+    receipt.write_text(wanted)
+    return interpreter
