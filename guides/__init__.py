@@ -1,0 +1,1 @@
+"""Inference networks and programs, one family a file."""

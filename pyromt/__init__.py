@@ -1,0 +1,37 @@
+"""A Pyro model zoo for latent-variable machine translation."""
+
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyromt.data.batch import Batch
+    from pyromt.data.corpus import Corpus
+    from pyromt.errors import UserError
+    from pyromt.systems.zoo import catalogue, find
+    from pyromt.train.job import fit
+    from pyromt.train.run import load, save
+
+__all__ = ["Batch", "Corpus", "UserError", "catalogue", "find", "fit", "load", "save"]
+
+# In a checkout, models/, guides/ and analysis/ lie beside this package, not inside it.
+if not (Path(__file__).parent / "models").is_dir():
+    __path__.append(str(Path(__file__).parent.parent))
+
+# Imported on first use, so that `pyromt --help` does not wait for torch.
+_HOMES = {
+    "Batch": "data.batch",
+    "Corpus": "data.corpus",
+    "UserError": "errors",
+    "catalogue": "systems.zoo",
+    "find": "systems.zoo",
+    "fit": "train.job",
+    "load": "train.run",
+    "save": "train.run",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'pyromt' has no attribute {name!r}")
+    return getattr(import_module(f"pyromt.{_HOMES[name]}"), name)

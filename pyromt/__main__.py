@@ -1,0 +1,3 @@
+from pyromt.cli.main import main
+
+main()

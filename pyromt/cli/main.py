@@ -1,0 +1,44 @@
+"""The `pyromt` command. Nothing here imports torch until a command needs it."""
+
+import io
+import os
+import sys
+from importlib import import_module
+
+from pyromt.errors import UserError
+
+# Each command is the function of that name, with a trailing underscore, in its module.
+COMMANDS = {
+    "list": ("fit", "Show the built-in systems."),
+    "fit": ("fit", "Train a system into a run folder."),
+    "translate": ("predict", "Translate lines by beam search or by sampling."),
+    "score": ("predict", "Give log p(target | source) for each pair of lines."),
+    "evaluate": ("predict", "Give BLEU, chrF, likelihood and collapse metrics."),
+}
+
+
+def main(arguments: list[str] | None = None) -> None:
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+    try:
+        if command in ("-h", "--help"):
+            print(_usage())
+        elif command in COMMANDS:
+            getattr(import_module(f"pyromt.cli.{COMMANDS[command][0]}"), f"{command}_")(rest)
+        else:
+            raise UserError(f"There is no command {command!r}. Use {', '.join(COMMANDS)}.")
+        sys.stdout.flush()
+    except UserError as error:
+        sys.exit(f"pyromt: {error}")
+    except KeyboardInterrupt as interruption:
+        print(f"pyromt: {interruption or 'Stopped.'}", file=sys.stderr)
+        sys.exit(130)
+    except BrokenPipeError:  # as under `| head`; Python would complain again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+def _usage() -> str:
+    commands = "\n".join(f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items())
+    return f"usage: pyromt COMMAND ...\n\n{commands}\n\n`pyromt COMMAND --help` lists its flags."

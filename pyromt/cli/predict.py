@@ -1,0 +1,121 @@
+"""Commands that use a saved run."""
+
+import json
+import sys
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from tqdm import tqdm
+from tyro.conf import Positional
+
+from pyromt.cli.flags import parse
+from pyromt.data.text import read_aligned, read_lines
+from pyromt.decode.options import Decoding
+from pyromt.errors import UserError
+from pyromt.settings import Precision
+
+
+@dataclass(kw_only=True)
+class WithRun:
+    run: Positional[str]
+    """A folder made by `pyromt fit`."""
+    model: str | None = None
+    """The model's file, for a run of your own model."""
+    checkpoint: Literal["best", "last"] = "best"
+    """The averaged weights that validated best, or the latest raw ones."""
+    encoding: str = "utf-8"
+    """Encoding of the input. Output is UTF-8."""
+    device: str = "auto"
+    """cpu, cuda or cuda:N. By default a GPU if there is one."""
+
+    def method(self, name: str, precision: Precision = "auto") -> Any:
+        from pyromt.hardware import keep_freed_memory
+        from pyromt.train.run import load
+
+        keep_freed_memory()
+        system = load(
+            self.run,
+            self.model,
+            checkpoint=self.checkpoint,
+            device=self.device,
+            precision=precision,
+        )
+        if not hasattr(system, name):
+            raise UserError(f"{self.run} is a run of {type(system).__name__}, which has no {name}.")
+        return getattr(system, name)
+
+
+@dataclass(kw_only=True)
+class WithDecoding(WithRun):
+    precision: Precision = "auto"
+    """By default bfloat16 where the hardware has it."""
+    decoding: Decoding = field(default_factory=Decoding)
+
+
+@dataclass(kw_only=True)
+class Translate(WithDecoding):
+    """Translate lines by beam search or by sampling."""
+
+    file: Positional[str] = "-"
+    """One sentence a line. By default stdin."""
+    scores: bool = False
+    """Put each translation's log-probability and a tab before it."""
+
+
+@dataclass(kw_only=True)
+class Score(WithRun):
+    """Give log p(target | source) in nats for each pair of lines."""
+
+    files: Positional[tuple[str, str]]
+    """Source and target."""
+    samples: int = 64
+    """Draws with which a latent variable is marginalised."""
+
+
+@dataclass(kw_only=True)
+class Evaluate(WithDecoding):
+    """Give BLEU, chrF, likelihood and collapse metrics."""
+
+    files: Positional[tuple[str, ...]]
+    """The source, then one or more references."""
+    tokeniser: Literal["13a", "intl", "zh", "char", "none"] | None = None
+    """BLEU's tokeniser. By default one that fits the references' script."""
+    json: bool = False
+    """Print one JSON object."""
+
+
+def translate_(arguments: list[str]) -> None:
+    flags = parse(Translate, "translate", arguments)
+    candidates = flags.method("candidates", flags.precision)
+    lines, options = read_lines(flags.file, flags.encoding), asdict(flags.decoding)
+    if flags.file == "-" and sys.stdin.isatty():  # answer each line as it is typed
+        found = (each for line in lines for each in candidates([line], **options))
+    else:
+        quiet = sys.stdout.isatty() or None
+        found = tqdm(candidates(lines, **options), unit="line", disable=quiet, delay=2)
+    for translations in found:
+        for text, log_prob, _ in translations:
+            print(f"{log_prob:.4f}\t{text}" if flags.scores else text)
+
+
+def score_(arguments: list[str]) -> None:
+    flags = parse(Score, "score", arguments)
+    sides = read_aligned(flags.files, flags.encoding)
+    for log_prob in flags.method("score")(*sides, samples=flags.samples):
+        print(f"{log_prob:.4f}")
+
+
+def evaluate_(arguments: list[str]) -> None:
+    flags = parse(Evaluate, "evaluate", arguments)
+    sides = read_aligned(flags.files, flags.encoding)
+    evaluate = flags.method("evaluate", flags.precision)
+    metrics = evaluate(*sides, tokeniser=flags.tokeniser, **asdict(flags.decoding))
+    print(json.dumps(metrics) if flags.json else table(metrics))
+
+
+def table(metrics: dict[str, Any]) -> str:
+    width = max(map(len, metrics))
+    return "\n".join(
+        f"{name:<{width}}  {value:{'.3f' if isinstance(value, float) else ''}}"
+        for name, value in metrics.items()
+    )

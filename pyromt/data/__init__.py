@@ -1,0 +1,1 @@
+"""Reading text, vocabularies, batching and the demo corpus."""

@@ -1,0 +1,97 @@
+"""Sentences as padded ids, grouped under a token budget."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from pyromt.data.symbols import PAD
+from pyromt.errors import UserError
+from pyromt.nn.layout import Layout, move
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Ids are [B, T]: a sentence, EOS, then padding. A model generates the target if it is None."""
+
+    source: Tensor
+    target: Tensor | None = None
+    monolingual: dict[str, Tensor] = field(default_factory=dict)
+    """Unpaired sentences, under "source" or "target"."""
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    @property
+    def tokens(self) -> int:
+        """The real tokens of the target, or of the source if there is no target."""
+        return Layout.of(self.source if self.target is None else self.target).tokens
+
+    @property
+    def pair(self) -> tuple[Tensor, Tensor]:
+        """Source and target, for a guide or a score, which cannot do without the target."""
+        if self.target is None:
+            raise UserError(
+                "A guide reads the target, and this batch has none. To draw translations given "
+                "the guide's z, keep the target and wrap the model in poutine.uncondition."
+            )
+        return self.source, self.target
+
+    def without_target(self) -> "Batch":
+        return Batch(self.source)
+
+    def to(self, device: torch.device | str) -> "Batch":
+        return replace(
+            self,
+            source=move(self.source, device),
+            target=None if self.target is None else move(self.target, device),
+            monolingual={side: move(ids, device) for side, ids in self.monolingual.items()},
+        )
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Many sentences' ids in one flat array."""
+
+    ids: NDArray[np.int32]
+    starts: Indices
+    lengths: Indices
+
+    @classmethod
+    def of(cls, sentences: Iterable[Sequence[int]]) -> "Encoded":
+        ids, lengths = array("i"), array("q")
+        for sentence in sentences:
+            ids.extend(sentence)
+            lengths.append(len(sentence))
+        counts = np.asarray(lengths, np.int64)
+        return cls(np.asarray(ids, np.int32), counts.cumsum() - counts, counts)
+
+    def select(self, rows: Indices) -> "Encoded":
+        return Encoded(self.ids, self.starts[rows], self.lengths[rows])
+
+    def padded(self, rows: Indices) -> Tensor:
+        positions = np.arange(self.lengths[rows].max())
+        ids = self.ids.take(self.starts[rows, None] + positions, mode="clip")
+        return torch.from_numpy(np.where(positions < self.lengths[rows, None], ids, PAD)).long()
+
+
+def group_by_length(lengths: Indices, tokens: int, rows: Indices | None = None) -> list[Indices]:
+    """Splits rows into groups of similar length that hold at most `tokens` once padded.
+
+    Rows of equal length keep their order. A sentence over the budget gets a group to itself.
+    """
+    if rows is None:
+        rows = np.arange(len(lengths))
+    rows = rows[np.argsort(-lengths[rows], kind="stable")]
+    groups, start = [], 0
+    while start < len(rows):
+        size = max(1, tokens // int(lengths[rows[start]]))
+        groups.append(rows[start : start + size])
+        start += size
+    return groups

@@ -1,0 +1,175 @@
+"""Training text: aligned sides, optional monolingual text, and their vocabulary."""
+
+import copy
+import hashlib
+import random
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain, islice
+
+import numpy as np
+import torch
+
+from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
+from pyromt.data.demo import Split, sentences
+from pyromt.data.text import File, check_aligned, clean_lines, read_aligned
+from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary
+from pyromt.errors import UserError, name_lines
+from pyromt.messages import log
+
+MAX_LENGTH = 256
+
+
+class Corpus:
+    """One or two aligned sides, and any monolingual text under "source" or "target".
+
+    A pair with a blank side is dropped, with a warning. Unless `encode` is called first, the
+    text is encoded with the defaults when its vocabulary or its batches are first asked for.
+    """
+
+    def __init__(
+        self,
+        *sides: Sequence[str],
+        monolingual: "Mapping[str, Corpus] | None" = None,
+        name: str = "the corpus",
+    ) -> None:
+        if len(sides) not in (1, 2):
+            raise UserError(f"A corpus has a source and a target, or one side; not {len(sides)}.")
+        self.name, self.monolingual = name, dict(monolingual or {})
+        self.sides = [list(clean_lines(side)) for side in sides]
+        check_aligned(self.sides, ["the source", "the target"][: len(sides)])
+        self._line_numbers = np.arange(1, len(self) + 1)
+        self._vocabulary: Vocabulary | None = None
+        self._encoded: list[Encoded] = []
+        blank = [not all(map(str.strip, lines)) for lines in zip(*self.sides, strict=True)]
+        self._drop(np.array(blank, bool), "a blank side")
+
+    @classmethod
+    def read(
+        cls,
+        *files: File,
+        source_text: File | None = None,
+        target_text: File | None = None,
+        encoding: str = "utf-8",
+    ) -> "Corpus":
+        """Reads a source and a target file, and monolingual files for either side."""
+        unpaired = {"source": source_text, "target": target_text}
+        return cls(
+            *read_aligned(files, encoding),
+            monolingual={
+                side: cls.read(file, encoding=encoding) for side, file in unpaired.items() if file
+            },
+            name=" and ".join(map(str, files)),
+        )
+
+    @classmethod
+    def demo(cls, split: Split = "train") -> "Corpus":
+        """The synthetic English-German corpus."""
+        pairs = sentences(split)
+        english, german = [pair.english for pair in pairs], [pair.german for pair in pairs]
+        return cls(english, german, name="the synthetic demo corpus")
+
+    def __len__(self) -> int:
+        return len(self.sides[0])
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self._vocabulary or self.encode().vocabulary
+
+    def encode(
+        self, vocabulary: Vocabulary | int = DEFAULT_SIZE, max_length: int = MAX_LENGTH
+    ) -> "Corpus":
+        """Encodes the text in place, with a vocabulary or with one of that size learned from it.
+
+        A pair with a side of over `max_length` pieces is dropped, with a warning.
+        """
+        if not isinstance(vocabulary, Vocabulary):
+            vocabulary = Vocabulary.learn(list(self._all_lines()), vocabulary)
+        self._vocabulary = vocabulary
+        self._encoded = [Encoded.of(vocabulary.encode_lazily(side)) for side in self.sides]
+        self._drop(self._lengths > max_length, f"a side of over {max_length} pieces (--max-length)")
+        for text in self.monolingual.values():
+            text.encode(vocabulary, max_length)
+        return self
+
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256()
+        for line in self._all_lines():
+            digest.update(f"{line}\n".encode())
+        return digest.hexdigest()
+
+    def hold_out(self, seed: int = 0) -> "Corpus":
+        """Removes about 5% of the sources, at most 1,000, and returns a pair for each.
+
+        Pairs with the same source leave together, so none is both trained and validated on.
+        """
+        rows_of: dict[str, list[int]] = defaultdict(list)
+        for row, source in enumerate(self.sides[0]):
+            rows_of[source].append(row)
+        if len(rows_of) < 2:
+            raise UserError(f"There is too little in {self.name} to hold any out. Give --valid.")
+        wanted = min(1000, max(1, len(rows_of) // 20))
+        groups = sorted(random.Random(seed).sample(list(rows_of.values()), wanted))
+        held = copy.copy(self)
+        held.monolingual = {}
+        held._keep(np.array([rows[0] for rows in groups]))
+        self._keep(np.delete(np.arange(len(self)), list(chain(*groups))))
+        return held
+
+    def batches(
+        self,
+        tokens: int = 2048,
+        *,
+        seed: int | Sequence[int] | None = None,
+        start: int = 0,
+        device: torch.device | str = "cpu",
+    ) -> Iterator[Batch]:
+        """One shuffled epoch, from its batch number `start`. No padded side exceeds `tokens`.
+
+        Each batch comes with as large a batch of each monolingual text. Without a seed, the
+        order follows torch's random state.
+        """
+        if not self._encoded:
+            self.encode()
+        if seed is None:
+            seed = int(torch.randint(2**62, (), device="cpu"))
+        generator = np.random.default_rng(seed)
+        groups = self._shuffled_groups(tokens, generator, len(self))
+        unpaired = {
+            side: text._shuffled_groups(tokens, generator, len(self))
+            for side, text in self.monolingual.items()
+        }
+        for number, rows in islice(enumerate(groups), start, None):
+            source, *target = (side.padded(rows) for side in self._encoded)
+            monolingual = {
+                side: self.monolingual[side]._encoded[0].padded(plan[number % len(plan)])
+                for side, plan in unpaired.items()
+            }
+            yield Batch(source, target[0] if target else None, monolingual).to(device)
+
+    def _shuffled_groups(
+        self, tokens: int, generator: np.random.Generator, most: int
+    ) -> list[Indices]:
+        rows = generator.choice(len(self), min(most, len(self)), replace=False)
+        groups = group_by_length(self._lengths, tokens, rows)
+        return [groups[index] for index in generator.permutation(len(groups))]
+
+    @property
+    def _lengths(self) -> Indices:
+        return np.max([side.lengths for side in self._encoded], axis=0)
+
+    def _drop(self, faulty: np.ndarray, fault: str) -> None:
+        if faulty.all():
+            raise UserError(f"No line of {self.name} is usable: each has {fault}.")
+        if faulty.any():
+            where = name_lines(self._line_numbers[faulty].tolist())
+            log.warning(f"Dropped {faulty.sum():,} from {self.name} for {fault}: {where}.")
+            self._keep(np.flatnonzero(~faulty))
+
+    def _keep(self, rows: Indices) -> None:
+        self.sides = [[side[row] for row in rows.tolist()] for side in self.sides]
+        self._encoded = [side.select(rows) for side in self._encoded]
+        self._line_numbers = self._line_numbers[rows]
+
+    def _all_lines(self) -> Iterator[str]:
+        return chain(*self.sides, *(text.sides[0] for text in self.monolingual.values()))

@@ -1,0 +1,97 @@
+"""The one line reader."""
+
+import gzip
+import io
+import re
+import sys
+import unicodedata
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from os import PathLike
+from pathlib import Path
+
+from pyromt.errors import UserError
+
+File = str | PathLike[str]
+
+MAX_CHARACTERS = 100_000
+# Bytes that did not decode come back as lone surrogates; NUL is how UTF-16 looks as UTF-8.
+_UNDECODED = re.compile("[\x00\ud800-\udfff]")
+
+
+def clean(line: str) -> str:
+    """The form in which every system sees a line: composed accents, no space at the ends."""
+    return unicodedata.normalize("NFC", line.strip(" \t\r\n\ufeff"))
+
+
+def clean_lines(lines: Iterable[str]) -> Iterator[str]:
+    """Gives sentences passed from Python the same treatment as a file's lines."""
+    if isinstance(lines, str | PathLike):
+        raise UserError("Pass a list of sentences, such as [sentence], not one string or path.")
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str) or _UNDECODED.search(line):
+            raise UserError(f"Line {number} is not text: {line!r:.60}.")
+        _check_length(line, f"Line {number}")
+        yield clean(line)
+
+
+def read_lines(file: File, encoding: str = "utf-8") -> Iterator[str]:
+    """Yields a file's cleaned lines. Only \\n ends a line; "-" is stdin; .gz is unpacked."""
+    name = "stdin" if file == "-" else str(file)
+    number = 0
+    try:
+        with _open(file, encoding) as stream:
+            while line := stream.readline(MAX_CHARACTERS + 2):
+                number += 1
+                if _UNDECODED.search(line):
+                    raise UnicodeError
+                if number == 1 and not line.endswith("\n") and "\r" in line.rstrip("\r"):
+                    raise UserError(
+                        f"{name} ends its lines with carriage returns (\\r) alone. "
+                        "Save it with LF or CRLF line ends."
+                    )
+                _check_length(line, f"{name}, line {number}")
+                yield clean(line)
+    except UnicodeError:
+        raise UserError(
+            f"{name}, line {max(number, 1)}: this is not {encoding} text. Name the file's "
+            "encoding, such as --encoding cp1252 or --encoding utf-16."
+        ) from None
+    except LookupError:
+        raise UserError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', '') or error}.") from None
+    if number == 0:
+        raise UserError(f"{name} is empty. It should hold one sentence a line.")
+
+
+def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[str]]:
+    """Reads files whose lines belong together."""
+    sides = [list(read_lines(file, encoding)) for file in files]
+    check_aligned(sides, [str(file) for file in files])
+    return sides
+
+
+def check_aligned(sides: Sequence[Sequence[str]], names: Sequence[str]) -> None:
+    for side, name in zip(sides, names, strict=True):
+        if len(side) != len(sides[0]):
+            raise UserError(
+                f"{names[0]} has {len(sides[0]):,} lines but {name} has {len(side):,}. "
+                "They must match line for line."
+            )
+
+
+def _open(file: File, encoding: str) -> io.TextIOWrapper:
+    if file == "-":
+        raw = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
+    else:
+        raw = gzip.GzipFile(file) if Path(file).suffix == ".gz" else Path(file).open("rb")  # noqa: SIM115
+    return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
+
+
+def _check_length(line: str, where: str) -> None:
+    if len(line) > MAX_CHARACTERS and len(line.removesuffix("\n")) > MAX_CHARACTERS:
+        raise UserError(
+            f"{where} passes the limit of {MAX_CHARACTERS:,} characters a line. "
+            "Split the text into sentences."
+        )

@@ -1,0 +1,88 @@
+"""A joint BPE vocabulary that loses no text."""
+
+import io
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import sentencepiece
+
+from pyromt.data.symbols import BOS, EOS, PAD, UNK
+from pyromt.data.text import MAX_CHARACTERS
+from pyromt.errors import UserError
+
+DEFAULT_SIZE = 8000
+_RESERVED = 4 + 256  # control symbols and bytes
+_MOST_LINES = 1_000_000
+_WORD_START = "▁"
+# sentencepiece would turn a literal ▁ into a space, so it travels as a Unicode non-character.
+_ESCAPED_WORD_START = "\ufdd0"
+_AFTER_DECODING = str.maketrans({_ESCAPED_WORD_START: _WORD_START, "\n": " "})
+
+
+class Vocabulary:
+    def __init__(self, serialised: bytes) -> None:
+        self.serialised = serialised
+        self._pieces = sentencepiece.SentencePieceProcessor()
+        self._pieces.LoadFromSerializedProto(serialised)
+
+    @classmethod
+    def learn(cls, lines: Sequence[str], size: int = DEFAULT_SIZE) -> "Vocabulary":
+        """Learns at most `size` pieces. Characters that do not fit are spelled in bytes."""
+        if len(lines) > _MOST_LINES:
+            lines = random.Random(0).sample(lines, _MOST_LINES)
+        characters = Counter("".join(lines))
+        # Leave a quarter of the room to merges, even for a script of thousands of characters.
+        kept = characters.most_common(max(0, (size - _RESERVED) * 3 // 4))
+        coverage = sum(count for _, count in kept) / characters.total()
+        if coverage < 0.98:  # the least that sentencepiece accepts
+            needed = _RESERVED + len(characters) * 4 // 3 + 2
+            raise UserError(
+                f"A vocabulary of {size:,} is too small for the {len(characters):,} different "
+                f"characters of this text. Use --vocabulary-size {needed} or more."
+            )
+        model = io.BytesIO()
+        sentencepiece.SentencePieceTrainer.Train(
+            sentence_iterator=map(_escape, lines),
+            model_writer=model,
+            model_type="bpe",
+            vocab_size=size,
+            hard_vocab_limit=False,
+            character_coverage=coverage,
+            byte_fallback=True,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
+            max_sentence_length=4 * MAX_CHARACTERS,
+            pad_id=PAD,
+            unk_id=UNK,
+            bos_id=BOS,
+            eos_id=EOS,
+            minloglevel=2,
+        )
+        return cls(model.getvalue())
+
+    def __len__(self) -> int:
+        return self._pieces.GetPieceSize()
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        """The ids of each line, ending in EOS."""
+        return self._pieces.Encode([_escape(line) for line in lines], add_eos=True)
+
+    def encode_lazily(self, lines: Sequence[str], chunk: int = 50_000) -> Iterator[list[int]]:
+        """For corpora whose ids would not fit in memory as Python lists."""
+        for start in range(0, len(lines), chunk):
+            yield from self.encode(lines[start : start + chunk])
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """One line of text. EOS and padding spell nothing."""
+        return self._pieces.Decode(list(map(int, ids))).translate(_AFTER_DECODING)
+
+    def piece(self, id_: int) -> str:
+        return self._pieces.IdToPiece(id_)
+
+    def starts_word(self, id_: int) -> bool:
+        return self.piece(id_).startswith(_WORD_START)
+
+
+def _escape(line: str) -> str:
+    return line.replace(_WORD_START, _ESCAPED_WORD_START)

@@ -1,0 +1,1 @@
+"""Beam search and sampling, over any decoder that offers a Stepper."""

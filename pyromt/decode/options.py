@@ -1,0 +1,54 @@
+"""How to turn a distribution over translations into text."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pyromt.errors import UserError
+from pyromt.settings import Count, Natural, Settings, Weight
+
+MOST_OUTPUTS = 100_000
+WIDEST_BEAM = 200
+
+
+@dataclass(kw_only=True)
+class Decoding(Settings):
+    beam: Count | None = None
+    """Beam width; 1 is greedy search. By default 5, or --nbest if that is larger."""
+    nbest: Count = 1
+    """Give this many of the beam's outputs a line, best first."""
+    samples: Count | None = None
+    """Give this many ancestral samples a line instead of searching."""
+    length_penalty: Weight = 1.0
+    """The beam ranks by log-probability over length to this power."""
+    latent: Literal["mean", "mode", "sample", "soft"] | None = None
+    """The value taken from p(z|x). By default its mean, or a fresh draw for each sample."""
+    code: tuple[float, ...] | None = None
+    """Set z instead: one value for each categorical variable, or each Gaussian dimension."""
+    min_pieces: Natural | None = None
+    """The shortest output. By default 1 for the beam and 0 for samples."""
+    max_pieces: Count | None = None
+    """The longest output. By default three times the source, plus 16."""
+    seed: Natural | None = None
+    """Makes samples repeatable."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.samples and (self.beam or self.nbest > 1):
+            raise UserError("--samples replaces the search: leave out --beam and --nbest.")
+        if self.nbest > self.width:
+            raise UserError(f"--nbest {self.nbest} needs --beam {self.nbest} or wider.")
+        if self.code is not None and self.latent:
+            raise UserError("--code and --latent both choose z: give one of them.")
+        if self.width > WIDEST_BEAM or self.outputs > MOST_OUTPUTS:
+            raise UserError(f"The limits are a beam of {WIDEST_BEAM} and {MOST_OUTPUTS:,} samples.")
+        if self.max_pieces and (self.min_pieces or 0) > self.max_pieces:
+            raise UserError("--min-pieces cannot be more than --max-pieces.")
+
+    @property
+    def width(self) -> int:
+        return self.beam or max(5, self.nbest)
+
+    @property
+    def outputs(self) -> int:
+        """How many translations each line gets."""
+        return self.samples or self.nbest

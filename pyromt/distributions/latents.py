@@ -1,0 +1,59 @@
+"""Values of a latent variable, for each family of distributions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.distributions import Distribution, Independent, Normal
+
+from pyromt.distributions.gumbel import GumbelOneHot, gumbel_noise, one_hot_of_largest
+from pyromt.errors import UserError
+
+
+def factors(distribution: Distribution) -> Any:
+    """The distribution of the single variables inside `to_event`."""
+    while isinstance(distribution, Independent):
+        distribution = distribution.base_dist
+    return distribution
+
+
+def choose(distribution: Distribution, how: str) -> Tensor:
+    """Its "mean", its "mode", an exact "sample", or a "soft" one if it has a relaxation."""
+    if how == "soft" and isinstance(factors(distribution), GumbelOneHot):
+        return distribution.rsample()
+    return getattr(distribution, how) if how in ("mean", "mode") else distribution.sample()
+
+
+def common_draws(distribution: Distribution, count: int) -> Tensor:
+    """Exact samples [count, B, ...] from noise that the B sentences share.
+
+    Under a fixed seed, a sentence's draws then do not depend on the rest of its batch.
+    """
+    base, shape = factors(distribution), (count, 1, *distribution.event_shape)
+    if isinstance(base, GumbelOneHot):
+        return one_hot_of_largest(base.logits + gumbel_noise(shape, base.logits))
+    if isinstance(base, Normal):
+        return base.loc + base.scale * base.loc.new_empty(shape).normal_()
+    return distribution.sample((count,))
+
+
+def to_codes(distribution: Distribution) -> Tensor:
+    """The most probable value [B, ...] as numbers: category indices, or the value itself."""
+    one_hot = isinstance(factors(distribution), GumbelOneHot)
+    return distribution.mode.argmax(-1) if one_hot else distribution.mode
+
+
+def from_code(distribution: Distribution, code: Sequence[float]) -> Tensor:
+    """The value that one code stands for, repeated over the batch."""
+    like = distribution.mode
+    value = torch.as_tensor(code, dtype=like.dtype, device=like.device)
+    if isinstance(factors(distribution), GumbelOneHot):
+        variables, values = distribution.event_shape
+        if value.shape != (variables,) or not set(value.tolist()) <= set(range(values)):
+            raise UserError(f"--code takes {variables} whole numbers from 0 to {values - 1}.")
+        value = F.one_hot(value.long(), values).to(like.dtype)
+    elif value.shape != distribution.event_shape or not value.isfinite().all():
+        raise UserError(f"--code takes {distribution.event_shape.numel()} finite numbers.")
+    return value.expand_as(like)

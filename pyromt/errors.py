@@ -1,0 +1,14 @@
+"""Mistakes that a user can mend, and how to list the lines at fault."""
+
+from collections.abc import Sequence
+
+
+class UserError(ValueError):
+    """The message names the cause and the remedy; the command line prints it alone."""
+
+
+def name_lines(numbers: Sequence[int], most: int = 10) -> str:
+    """Line numbers for a message, such as "lines 3, 8 and 40 more"."""
+    listed = ", ".join(map(str, numbers[:most]))
+    rest = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
+    return f"line{'s' if len(numbers) > 1 else ''} {listed}{rest}"

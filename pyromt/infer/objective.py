@@ -1,0 +1,100 @@
+"""One draw of the objective, as named parts that terms may reweigh or add to."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from pyro.distributions.util import scale_and_mask
+from pyro.poutine.trace_struct import Trace
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor, nn
+from torch.distributions import kl_divergence
+
+Estimator = Literal["observed", "analytic KL", "sampled KL"]
+
+
+@dataclass
+class Site:
+    name: str
+    value: Tensor
+    model: Any
+    """The model's distribution; None at a guide's auxiliary site."""
+    guide: Any
+    """The guide's distribution; None at an observed site."""
+    scale: Any
+    mask: Any
+    estimator: Estimator = "observed"
+    needs_score_function: bool = False
+
+    def scaled(self, values: Tensor) -> Tensor:
+        return scale_and_mask(values, self.scale, self.mask)
+
+
+class Objective:
+    """sum(weights[name] * parts[name].sum()), to be maximised.
+
+    It starts as the ELBO: "log_p.NAME" for each observed site, and "kl.NAME" with weight -1 for
+    each latent one. Parts keep their plate dimensions. One with weight 0 is only reported.
+    """
+
+    def __init__(self, model_trace: Trace, guide_trace: Trace, step: int) -> None:
+        self.step = step
+        self.sites: dict[str, Site] = {}
+        self.parts: dict[str, Tensor] = {}
+        self.weights: dict[str, float] = {}
+        in_model, in_guide = _sample_sites(model_trace), _sample_sites(guide_trace)
+        for name in in_model | in_guide:
+            p, q = in_model.get(name), in_guide.get(name)
+            if q is not None:
+                self._add_latent(p, q)
+            elif p is not None and p["is_observed"]:
+                site = self.sites[name] = Site(
+                    name, p["value"], p["fn"], None, p["scale"], p["mask"]
+                )
+                self.add(f"log_p.{name}", _log_prob(p, site.value))
+            else:
+                raise ValueError(f"The guide does not sample the model's latent site {name!r}.")
+
+    def add(self, name: str, values: Tensor, weight: float = 1.0) -> None:
+        self.parts[name], self.weights[name] = values, weight
+
+    def latents(self, pattern: str) -> list[Site]:
+        """The latent sites whose names match a pattern such as "z*"."""
+        sites = self.sites.values()
+        return [
+            site for site in sites if site.guide is not None and fnmatchcase(site.name, pattern)
+        ]
+
+    def _add_latent(self, p: Any, q: Any) -> None:
+        name, value, guide = q["name"], q["value"], q["fn"]
+        site = self.sites[name] = Site(name, value, p and p["fn"], guide, q["scale"], q["mask"])
+        site.needs_score_function = not guide.has_rsample
+        try:
+            kl, site.estimator = site.scaled(kl_divergence(guide, site.model)), "analytic KL"
+        except NotImplementedError:
+            log_q = _log_prob(q, value)
+            # At a score-function site, the gradient of log q itself has mean zero.
+            kl = log_q if guide.has_rsample else log_q.detach()
+            kl, site.estimator = kl - _log_prob(p, value) if p else kl, "sampled KL"
+        self.add(f"kl.{name}", kl, -1.0)
+
+
+class Term(nn.Module):
+    """One change to the objective. Its buffers and parameters are saved with a run."""
+
+    def forward(self, objective: Objective) -> None:
+        raise NotImplementedError
+
+
+def _sample_sites(trace: Trace) -> dict[str, Any]:
+    return {
+        name: site
+        for name, site in trace.nodes.items()
+        if site["type"] == "sample"
+        and not site_is_subsample(site)
+        and not site.get("infer", {}).get("_deterministic")
+    }
+
+
+def _log_prob(site: Any, value: Tensor) -> Tensor:
+    return scale_and_mask(site["fn"].log_prob(value), site["scale"], site["mask"])

@@ -1,0 +1,133 @@
+"""Terms that extend the ELBO. Each names the sites it acts on; a latent's name may be a pattern."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.distributions import kl_divergence
+
+from pyromt.data.symbols import EOS
+from pyromt.distributions.gumbel import GumbelOneHot
+from pyromt.distributions.latents import factors
+from pyromt.infer.objective import Objective, Site, Term
+
+
+class LabelSmoothing(Term):
+    """Moves a share of each word's weight to the whole vocabulary, at a `Words` site."""
+
+    def __init__(self, site: str, share: float) -> None:
+        super().__init__()
+        self.site, self.share = site, share
+
+    def forward(self, objective: Objective) -> None:
+        if self.share:
+            site = objective.sites[self.site]
+            uniform = site.model.word_scores(site.value).uniform().sum(-1)
+            likelihood = f"log_p.{self.site}"
+            weight = objective.weights[likelihood]
+            objective.weights[likelihood] = weight * (1 - self.share)
+            uniform = uniform.expand_as(objective.parts[likelihood])
+            objective.add(f"smoothing.{self.site}", site.scaled(uniform), weight * self.share)
+
+
+class Annealing(Term):
+    """Raises the KL's weight linearly from 0 to 1 over `steps` steps."""
+
+    def __init__(self, sites: str, steps: int) -> None:
+        super().__init__()
+        self.sites, self.steps = sites, steps
+
+    def forward(self, objective: Objective) -> None:
+        if objective.step < self.steps:
+            for site in objective.latents(self.sites):
+                objective.weights[f"kl.{site.name}"] *= objective.step / self.steps
+
+
+class AggregateKL(Term):
+    """Charges each sentence KL(mean q || mean p) of its batch, in place of its own KL.
+
+    For categorical variables. The mutual information between z and the data then goes free.
+    """
+
+    def __init__(self, sites: str) -> None:
+        super().__init__()
+        self.sites = sites
+
+    def forward(self, objective: Objective) -> None:
+        for site in objective.latents(self.sites):
+            own = f"kl.{site.name}"
+            q, p = (_batch_mean(site, factors(side)) for side in (site.guide, site.model))
+            kl = kl_divergence(q, p).sum(-1, keepdim=True).expand_as(objective.parts[own])
+            objective.add(f"aggregate_kl.{site.name}", site.scaled(kl), objective.weights[own])
+            objective.weights[own] = 0
+
+
+class PriorMatching(Term):
+    """Subtracts KL(stopgrad(q) || p): each sentence's prior learns to predict its guide.
+
+    The aggregate KL alone cannot tell one sentence's prior from another's.
+    """
+
+    def __init__(self, sites: str, weight: float) -> None:
+        super().__init__()
+        self.sites, self.weight = sites, weight
+
+    def forward(self, objective: Objective) -> None:
+        for site in objective.latents(self.sites):
+            q = GumbelOneHot(factors(site.guide).logits.detach())
+            kl = kl_divergence(q, factors(site.model)).sum(-1)
+            objective.add(f"prior_matching.{site.name}", site.scaled(kl), -self.weight)
+
+
+class BagOfWordsTerm(Term):
+    """Adds sum_v w_v log p_bow(v | z) for each sentence, at a `Words` site that has a bag."""
+
+    def __init__(self, site: str, weight: float) -> None:
+        super().__init__()
+        self.site, self.weight = site, weight
+
+    def forward(self, objective: Objective) -> None:
+        site = objective.sites[self.site]
+        bag, ids = site.model.output.bag, site.value
+        log_probs = bag.gather(-1, ids.expand(*bag.shape[:-1], -1))
+        score = (bag_weights(ids, bag.shape[-1]) * log_probs).sum(-1)
+        objective.add(f"bag_of_words.{self.site}", site.scaled(score), self.weight)
+
+
+class ScoreFunction(Term):
+    """REINFORCE for a latent in a plate of sentences, rewarded by the parts that it affects.
+
+    The baseline is the mean reward of the other sentences. Parts that are absent are skipped.
+    """
+
+    def __init__(self, site: str, *rewards: str) -> None:
+        super().__init__()
+        self.site, self.rewards = site, rewards
+
+    def forward(self, objective: Objective) -> None:
+        for site in objective.latents(self.site):
+            names = [name for name in self.rewards if name in objective.parts]
+            if site.estimator == "sampled KL":
+                names.append(f"kl.{site.name}")
+            rewards = [objective.weights[name] * objective.parts[name] for name in names]
+            reward = torch.stack(rewards).sum(0).detach()
+            others = (reward.sum(-1, keepdim=True) - reward) / max(1, reward.shape[-1] - 1)
+            log_q = site.guide.log_prob(site.value)
+            objective.add(f"score.{site.name}", (reward - others) * (log_q - log_q.detach()))
+            site.needs_score_function = False
+
+
+def bag_weights(ids: Tensor, vocabulary: int) -> Tensor:
+    """Each token's weight [B, T]: one over its word's count in the batch, normalised a sentence."""
+    words = (ids > EOS).float()
+    counts = words.new_zeros(vocabulary).index_add_(0, ids.flatten(), words.flatten())
+    weights = words / counts[ids].clamp(min=1)
+    return weights / weights.sum(-1, keepdim=True).clamp(min=1e-30)
+
+
+def _batch_mean(site: Site, categoricals: GumbelOneHot) -> GumbelOneHot:
+    """The mixture over the unmasked sentences of logits [..., B, variables, values]."""
+    logits = categoricals.logits
+    if isinstance(site.mask, Tensor):
+        logits = logits.masked_fill(~site.mask[..., None, None], -math.sqrt(torch.finfo().max))
+    return GumbelOneHot(logits.logsumexp(-3))

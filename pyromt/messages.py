@@ -1,0 +1,20 @@
+"""Progress and warnings go to stderr, above any progress bar.
+
+They use the logger "pyromt": set its level to silence them, or replace its handlers.
+"""
+
+import logging
+import sys
+
+from tqdm import tqdm
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+log = logging.getLogger("pyromt")
+log.addHandler(_AboveBars())
+log.setLevel(logging.INFO)
+log.propagate = False

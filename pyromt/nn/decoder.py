@@ -1,0 +1,99 @@
+"""What a decoder offers once it has read its source, and the Transformer's version of it."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from pyromt.nn.attention import as_bias, attend, split_heads
+from pyromt.nn.transformer import Encoding, Network
+
+
+class Cache(Protocol):
+    """Decoding in progress: G groups of K hypotheses, those of a group sharing one source."""
+
+    def step(self, words: Tensor, parents: Tensor) -> Tensor:
+        """Extends hypothesis parents[g, k] by words[g, k], and gives the next states [G, K, D]."""
+        ...
+
+    def keep(self, groups: Tensor) -> None: ...
+
+
+class Decoder(Protocol):
+    @property
+    def lengths(self) -> Tensor:
+        """Source lengths [B], which bound how long an output may run."""
+        ...
+
+    def states(self, ids: Tensor) -> Tensor:
+        """Teacher-forced states [N, D], packed by the layout of `ids`."""
+        ...
+
+    def start(self, sources: Tensor) -> Cache:
+        """One group, holding one empty hypothesis, for each index in `sources`."""
+        ...
+
+
+@dataclass(frozen=True)
+class TransformerDecoder:
+    network: Network
+    source: Encoding
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.source.layout.mask.sum(1)
+
+    def states(self, ids: Tensor) -> Tensor:
+        return self.network.decode(self.source, ids)
+
+    def start(self, sources: Tensor) -> "TransformerCache":
+        return TransformerCache(self.network, self.source, sources)
+
+
+class TransformerCache:
+    """Keys and values are kept a group, not a hypothesis, so reordering a beam copies none.
+
+    Each hypothesis sees its own ancestors among them through a mask.
+    """
+
+    def __init__(self, network: Network, source: Encoding, sources: Tensor) -> None:
+        self.network, self.length = network, 0
+        self.memories = network.memories(source)
+        self.past = [tuple(part[:, :, :0] for part in memory) for memory in self.memories]
+        self.source_bias = as_bias(source.layout.mask[:, None, None], source.rows.dtype)
+        self.ancestry = self.source_bias[:, 0, :, :0]  # [G, K, keys so far]
+        self.keep(sources)
+
+    def step(self, words: Tensor, parents: Tensor) -> Tensor:
+        groups, width = words.shape
+        inherited = self.ancestry.gather(
+            1, parents[..., None].expand(-1, -1, self.ancestry.size(2))
+        )
+        itself = as_bias(torch.eye(width, dtype=torch.bool, device=words.device), inherited.dtype)
+        self.ancestry = torch.cat([inherited, itself.expand(groups, -1, -1)], dim=2)
+        x = self.network.embedding(words, words.new_full((), self.length), self.length)
+        for index, layer in enumerate(self.network.decoder):
+            x = layer(x, partial(self._attend_to_past, index), partial(self._attend_across, index))
+        self.length += 1
+        return self.network.decoder_norm(x)
+
+    def keep(self, groups: Tensor) -> None:
+        def chosen(parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+            return tuple(part.contiguous().index_select(0, groups) for part in parts)
+
+        self.memories = [chosen(memory) for memory in self.memories]
+        self.past = [chosen(past) for past in self.past]
+        self.source_bias, self.ancestry = chosen((self.source_bias, self.ancestry))
+
+    def _attend_to_past(self, layer: int, projected: Tensor) -> Tensor:
+        queries, *new = split_heads(projected, 3, self.network.shape.heads)
+        keys, values = (torch.cat(pair, dim=2) for pair in zip(self.past[layer], new, strict=True))
+        self.past[layer] = (keys, values)
+        return attend(queries, keys, values, self.ancestry[:, None])
+
+    def _attend_across(self, layer: int, projected: Tensor) -> Tensor:
+        (queries,) = split_heads(projected, 1, self.network.shape.heads)
+        keys, values = self.memories[layer]
+        return attend(queries, keys, values, self.source_bias)

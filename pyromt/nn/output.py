@@ -1,0 +1,139 @@
+"""From decoder states to word probabilities, with a latent variable's part in them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pyromt.data.symbols import FIRST_OUTPUT
+from pyromt.nn.layers import Embedding, Linear
+from pyromt.nn.layout import Layout
+from pyromt.nn.sharing import cast
+from pyromt.nn.softmax import at_least_float32, word_log_probs, word_logits
+
+
+class WordScores(NamedTuple):
+    """Both are [..., B, T], and 0 at padding."""
+
+    log_probs: Tensor
+    uniform: Callable[[], Tensor]
+    """The decoder's log-probability averaged over the vocabulary, for label smoothing."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """p(word) = (1 - bag_weight) softmax(E (project(state) + shift)) + bag_weight exp(bag).
+
+    `shift` [..., B, D] and `bag` [..., B, V] hold for a whole sentence. Their leading dimensions
+    are draws of a latent variable, which all share one run of the decoder.
+    """
+
+    embedding: Embedding
+    project: Callable[[Tensor], Tensor] = lambda states: states
+    shift: Tensor | None = None
+    bag: Tensor | None = None
+    bag_weight: float = 0.0
+
+    def mixed_with(self, bag: Tensor | None, weight: float) -> "Output":
+        return replace(self, bag=bag, bag_weight=weight)
+
+    def score(self, states: Tensor, ids: Tensor) -> WordScores:
+        """Scores `ids` [B, T] from their packed decoder states."""
+        layout, states = Layout.of(ids), self.project(states)
+        if self.shift is not None and self.shift.shape[:-2].numel() > 1:
+            own, uniform = self._score_draws(layout.unpack(states), self.shift, ids)
+        else:
+            own, uniform = self._score_rows(states, layout, ids)
+        log_probs = own
+        if self.bag is not None and self.bag_weight:
+            from_bag = self.bag.gather(-1, ids.expand(*self.bag.shape[:-1], -1))
+            log_probs = torch.logaddexp(
+                own + math.log1p(-self.bag_weight), from_bag + math.log(self.bag_weight)
+            )
+        return WordScores(log_probs * layout.mask, lambda: uniform() * layout.mask)
+
+    def probabilities(self, states: Tensor) -> Tensor:
+        """[G, K, V] for the states of a search, after `for_groups`."""
+        states = self.project(states)
+        if self.shift is not None:
+            states = states + self.shift
+        probabilities = word_logits(states, cast(self.embedding.table, states.dtype)).softmax(-1)
+        if self.bag is not None:
+            probabilities.lerp_(self.bag, self.bag_weight)
+        return probabilities
+
+    def for_groups(self, arrange: Callable[[Tensor], Tensor]) -> "Output":
+        """Lays the sentence-level parts out as [G, K or 1, ...], the bag as probabilities."""
+        dtype = self.embedding.dtype
+        mixed = self.bag is not None and self.bag_weight
+        return replace(
+            self,
+            shift=None if self.shift is None else arrange(self.shift.to(dtype)),
+            bag=arrange(self.bag.exp().to(dtype)) if self.bag is not None and mixed else None,
+        )
+
+    def keep(self, groups: Tensor) -> "Output":
+        shift, bag = (None if part is None else part[groups] for part in (self.shift, self.bag))
+        return replace(self, shift=shift, bag=bag)
+
+    def _score_rows(self, states: Tensor, layout: Layout, ids: Tensor) -> WordScores:
+        if self.shift is not None:
+            shift = F.embedding(layout.sentences, self.shift.flatten(0, -2))
+            states = states + shift.to(states.dtype)
+        table, words = self.embedding.table, layout.pack(ids)
+        log_probs = word_log_probs(states, cast(table, states.dtype), words)
+
+        def uniform() -> Tensor:
+            # Log-probabilities differ as logits do, so their mean needs no second softmax.
+            gap = table[FIRST_OUTPUT:].mean(0) - F.embedding(words, table)
+            return layout.unpack(log_probs + (states * gap).sum(1))
+
+        return WordScores(layout.unpack(log_probs), uniform)
+
+    def _score_draws(self, states: Tensor, shift: Tensor, ids: Tensor) -> WordScores:
+        """Logits are a word's part plus a draw's, so one product gives every pair's normaliser."""
+        table = cast(self.embedding.table, states.dtype)
+        shifts = shift.flatten(0, -3).transpose(0, 1).to(states.dtype)  # [B, draws, D]
+        of_word, of_draw = (
+            at_least_float32(word_logits(part, table)).log_softmax(-1) for part in (states, shifts)
+        )
+        normaliser = (of_draw.exp() @ of_word.exp().mT).log()  # [B, draws, T]
+
+        def combined(word_part: Tensor, draw_part: Tensor) -> Tensor:
+            total = word_part[:, None] + draw_part - normaliser
+            return total.transpose(0, 1).unflatten(0, shift.shape[:-2])
+
+        def uniform() -> Tensor:
+            word_part, draw_part = (x[..., FIRST_OUTPUT:].mean(-1) for x in (of_word, of_draw))
+            return combined(word_part, draw_part[..., None])
+
+        word_part = of_word.gather(2, ids[..., None]).squeeze(2)
+        draw_part = of_draw.gather(2, ids[:, None].expand(-1, shifts.shape[1], -1))
+        return WordScores(combined(word_part, draw_part), uniform)
+
+
+class LatentOutput(nn.Module):
+    """Concatenates a latent embedding to the decoder state and projects back to its width.
+
+    The projection is kept as two blocks, so the latent's block runs once a sentence.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.from_state = Linear(width, width)
+        self.from_latent = Linear(width, width, gain=0.1)
+        nn.init.eye_(self.from_state.weight)  # start as the plain Transformer
+
+    def forward(self, embedding: Embedding, latent: Tensor) -> Output:
+        return Output(embedding, self.from_state, self.from_latent(latent))
+
+
+def bag_of_words(embedding: Embedding, latent: Tensor) -> Tensor:
+    """log p(word | latent) [..., V]: one softmax for a whole sentence."""
+    dtype = embedding.dtype
+    logits = word_logits(latent.to(dtype), cast(embedding.table, dtype))
+    return at_least_float32(logits).log_softmax(-1)

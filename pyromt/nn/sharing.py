@@ -1,0 +1,41 @@
+"""Work done once while the weights stand still.
+
+A model and its guide both encode the source, and every decoding step wants the same weights in
+bfloat16. Inside `shared_work()` the second request gets the first one's result.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+T = TypeVar("T")
+
+_results: ContextVar[dict[Any, Any] | None] = ContextVar("shared work", default=None)
+
+
+@contextmanager
+def shared_work() -> Iterator[None]:
+    token = _results.set({})
+    try:
+        yield
+    finally:
+        _results.reset(token)
+
+
+def once(compute: Callable[..., T], *arguments: Any) -> T:
+    """`compute(*arguments)`, remembered inside `shared_work()`. Tensors count by identity."""
+    results = _results.get()
+    if results is None:
+        return compute(*arguments)
+    key = (compute, torch.is_grad_enabled(), *map(id, arguments))
+    if key not in results:
+        results[key] = (compute(*arguments), arguments)  # holding them keeps their ids unique
+    return results[key][0]
+
+
+def cast(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    return weight if weight.dtype == dtype else once(Tensor.to, weight, dtype)

@@ -1,0 +1,55 @@
+"""The softmax over the vocabulary, fused with the output projection."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from pyromt.data.symbols import FIRST_OUTPUT
+from pyromt.nn.attention import HIDDEN
+
+
+def at_least_float32(x: Tensor) -> Tensor:
+    return x.to(torch.promote_types(x.dtype, torch.float32))
+
+
+def word_logits(states: Tensor, table: Tensor) -> Tensor:
+    logits = states @ table.T
+    logits[..., :FIRST_OUTPUT].fill_(HIDDEN)
+    return logits
+
+
+def word_log_probs(states: Tensor, table: Tensor, words: Tensor) -> Tensor:
+    """log softmax(states @ table.T)[words] for packed states [N, D]."""
+    needs_grad = torch.is_grad_enabled() and (states.requires_grad or table.requires_grad)
+    return _WordLogProbs.apply(states, table, words, needs_grad)  # type: ignore
+
+
+class _WordLogProbs(torch.autograd.Function):
+    """Works through cache-sized chunks of rows, keeping only softmax - onehot for the gradient."""
+
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, table: Tensor, words: Tensor, needs_grad: bool) -> Tensor:
+        ctx.rows = max(64, (2**23 if states.is_cpu else 2**28) // len(table) // 64 * 64)
+        picked, errors = [], []
+        for chunk, index in zip(
+            states.split(ctx.rows), words[:, None].split(ctx.rows), strict=True
+        ):
+            log_probs = word_logits(chunk, table).log_softmax(1)
+            picked.append(log_probs.gather(1, index))
+            if needs_grad:
+                errors.append(log_probs.exp_().scatter_(1, index, picked[-1].expm1()))
+        ctx.save_for_backward(states, table, *errors)
+        return at_least_float32(torch.cat(picked).squeeze(1))
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:
+        states, table, *errors = ctx.saved_tensors
+        weights = -grads[0][:, None]
+        weighted = (states * weights).to(states.dtype).split(ctx.rows)
+        table_grad = at_least_float32(errors[0].T @ weighted[0])
+        for error, chunk in zip(errors[1:], weighted[1:], strict=True):
+            table_grad += error.T @ chunk
+        states_grad = torch.cat([error @ table for error in errors]) * weights
+        return states_grad, table_grad, None, None

@@ -1,0 +1,130 @@
+"""The one Transformer: pre-norm, sinusoidal positions, one embedding table, no linear biases.
+
+Position-wise layers run on packed rows, so padding costs nothing outside attention.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pyromt.data.symbols import BOS, UNK
+from pyromt.nn.attention import as_bias, attend, split_heads
+from pyromt.nn.layers import Dropout, Embedding, LayerNorm, Linear
+from pyromt.nn.layout import Layout
+from pyromt.nn.sharing import once
+
+# Given projected rows, attends over whatever they may see, and returns rows.
+Attention = Callable[[Tensor], Tensor]
+
+
+class Shape(NamedTuple):
+    layers: int
+    width: int
+    feed_forward: int
+    heads: int
+
+
+@dataclass(frozen=True)
+class Encoding:
+    rows: Tensor  # [N, D]
+    layout: Layout
+
+
+class Sublayer(nn.Module):
+    """x + dropout(project_out(mix(project_in(norm(x)))))."""
+
+    def __init__(self, width: int, inputs: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.norm = LayerNorm(width)
+        self.project_in = Linear(width, inputs)
+        self.project_out = Linear(outputs, width, gain=0.5)
+        self.dropout = Dropout(dropout)
+
+    def forward(self, x: Tensor, mix: Callable[[Tensor], Tensor]) -> Tensor:
+        return self.dropout(self.project_out(mix(self.project_in(self.norm(x)))), residual=x)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, shape: Shape, dropout: float) -> None:
+        super().__init__()
+        self.own = Sublayer(shape.width, 3 * shape.width, shape.width, dropout)
+        self.feed_forward = Sublayer(shape.width, shape.feed_forward, shape.feed_forward, dropout)
+
+    def forward(self, x: Tensor, own: Attention) -> Tensor:
+        return self.feed_forward(self.own(x, own), torch.relu_)
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, shape: Shape, dropout: float) -> None:
+        super().__init__()
+        self.own = Sublayer(shape.width, 3 * shape.width, shape.width, dropout)
+        self.cross = Sublayer(shape.width, shape.width, shape.width, dropout)
+        self.memory = Linear(shape.width, 2 * shape.width)
+        self.feed_forward = Sublayer(shape.width, shape.feed_forward, shape.feed_forward, dropout)
+
+    def forward(self, x: Tensor, own: Attention, cross: Attention) -> Tensor:
+        return self.feed_forward(self.cross(self.own(x, own), cross), torch.relu_)
+
+
+class Network(nn.Module):
+    def __init__(
+        self, vocabulary: int, shape: Shape, dropout: float = 0, word_dropout: float = 0
+    ) -> None:
+        super().__init__()
+        self.shape, self.word_dropout = shape, word_dropout
+        self.embedding = Embedding(vocabulary, shape.width)
+        self.dropout = Dropout(dropout)
+        self.encoder = nn.ModuleList(EncoderLayer(shape, dropout) for _ in range(shape.layers))
+        self.decoder = nn.ModuleList(DecoderLayer(shape, dropout) for _ in range(shape.layers))
+        self.encoder_norm = LayerNorm(shape.width)
+        self.decoder_norm = LayerNorm(shape.width)
+
+    def encode(self, ids: Tensor) -> Encoding:
+        """A model and its guide that encode the same ids in one step share the work."""
+        return once(self._encode, ids)
+
+    def decode(self, source: Encoding, ids: Tensor) -> Tensor:
+        """The packed states from which each of `ids` is predicted, given the words before it."""
+        layout = Layout.of(ids)
+        previous = ids[:, :-1]
+        if self.training and self.word_dropout:
+            dropped = torch.rand(previous.shape, device=ids.device) < self.word_dropout
+            previous = previous.masked_fill(dropped, UNK)
+        x = self._embed(F.pad(previous, (1, 0), value=BOS), layout)
+        earlier = layout.mask.new_ones(ids.shape[1], ids.shape[1]).tril()
+        own = partial(self._attend_within, layout, as_bias(earlier, x.dtype))
+        source_bias = as_bias(source.layout.mask[:, None, None], x.dtype)
+        for layer, memory in zip(self.decoder, self.memories(source), strict=True):
+            x = layer(x, own, partial(self._attend_across, layout, memory, source_bias))
+        return self.decoder_norm(x)
+
+    def memories(self, source: Encoding) -> list[tuple[Tensor, ...]]:
+        """Each decoder layer's keys and values of the source."""
+        projected = (layer.get_submodule("memory")(source.rows) for layer in self.decoder)
+        return [split_heads(source.layout.unpack(rows), 2, self.shape.heads) for rows in projected]
+
+    def _encode(self, ids: Tensor) -> Encoding:
+        layout = Layout.of(ids)
+        x = self._embed(ids, layout)
+        own = partial(self._attend_within, layout, as_bias(layout.mask[:, None, None], x.dtype))
+        for layer in self.encoder:
+            x = layer(x, own)
+        return Encoding(self.encoder_norm(x), layout)
+
+    def _embed(self, ids: Tensor, layout: Layout) -> Tensor:
+        return self.dropout(self.embedding(layout.pack(ids), layout.positions, ids.shape[1]))
+
+    def _attend_within(self, layout: Layout, bias: Tensor, rows: Tensor) -> Tensor:
+        queries, keys, values = split_heads(layout.unpack(rows), 3, self.shape.heads)
+        return layout.pack(attend(queries, keys, values, bias))
+
+    def _attend_across(
+        self, layout: Layout, memory: tuple[Tensor, Tensor], bias: Tensor, rows: Tensor
+    ) -> Tensor:
+        queries = layout.unpack(rows).unflatten(2, (self.shape.heads, -1)).transpose(1, 2)
+        return layout.pack(attend(queries, *memory, bias))

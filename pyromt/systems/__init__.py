@@ -1,0 +1,1 @@
+"""What every system offers, and how one is found."""

@@ -1,0 +1,1 @@
+"""The one SVI loop and the run folder."""

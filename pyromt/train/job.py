@@ -1,0 +1,135 @@
+"""`fit`: from a model and some files to a run folder."""
+
+import os
+import time
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pyromt.data.corpus import Corpus
+from pyromt.data.text import File
+from pyromt.data.vocabulary import Vocabulary
+from pyromt.errors import UserError
+from pyromt.hardware import choose_device, seeded
+from pyromt.messages import log
+from pyromt.settings import flag
+from pyromt.systems import zoo
+from pyromt.systems.system import System
+from pyromt.train.loop import Trainer
+from pyromt.train.options import Data, Session, Training
+from pyromt.train.run import Run
+
+
+def fit(
+    model: "File | type[System]", out: File | None = None, resume: bool = False, **options: Any
+) -> Path:
+    """Trains a system, given by name, path or class, and returns its run folder.
+
+    `options` are the fields of `Training` and of the system's settings, such as
+    `train=["train.de", "train.en"], minutes=30, dropout=0.2`. With `resume`, the run in `out`
+    continues under its saved settings.
+    """
+    started = time.monotonic()
+    system_class, run = zoo.find(model), Run(out) if out is not None else None  # type: ignore
+    options = {name: _as_saved(name, value) for name, value in options.items()}
+    if resume and run is None:
+        raise UserError("--resume needs --out, the run to continue.")
+    if resume and run:
+        options = _resumed_options(run, system_class, options)
+    elif not options.get("train"):
+        options = system_class.demo_options | options
+    if run and not resume:
+        run.refuse_if_taken()
+    training, settings = _split(options, system_class)
+    device = choose_device(training.device)
+
+    vocabulary = run.vocabulary() if run and resume else None
+    corpus, valid = _read(system_class, training, settings["max_length"], vocabulary)
+    fingerprint = corpus.fingerprint() + valid.fingerprint()
+    if run and resume and fingerprint != run.description()["fingerprint"]:
+        raise UserError(
+            f"The text is not what {run.folder} was trained on. Resume with the same files, or "
+            "start a new run."
+        )
+    with seeded(training.seed, device):
+        system = system_class(corpus.vocabulary, **settings).to(device)
+        system.precision = training.precision
+        run = run or Run.fresh(system_class.__name__.lower())
+        with run.locked() if resume else run.creating():
+            trainer = Trainer(system, corpus, valid, training, run)
+            if resume:
+                trainer.restore()
+            else:
+                trainer.save()
+            run.describe(system, training=asdict(training), fingerprint=fingerprint)
+            size = sum(parameter.numel() for parameter in system.parameters())
+            log.info(
+                f"Training {system_class.__name__} ({size:,} parameters) on {len(corpus):,} lines "
+                f"of {corpus.name}, on {device}, into {run.folder}"
+            )
+            trainer.train(started)
+    return run.folder
+
+
+def _as_saved(name: str, value: Any) -> Any:
+    if name in ("train", "valid"):
+        files = [value] if isinstance(value, str | os.PathLike) else value or ()
+        return tuple(map(os.fspath, files))
+    return str(value) if isinstance(value, os.PathLike) or name == "device" else value
+
+
+def _resumed_options(run: Run, system_class: type[System], given: dict[str, Any]) -> dict[str, Any]:
+    run.system_class(system_class)
+    description = run.description()
+    if "training" not in description:
+        raise UserError(f"{run.folder} was not made by fit, so it has no training to resume.")
+    saved = description["settings"] | description["training"]
+    for name in given.keys() & saved.keys() - Session.names() - Data.names():
+        if given[name] != saved[name]:
+            raise UserError(
+                f"{run.folder} was trained with {flag(name)} {saved[name]}, which cannot change "
+                "on --resume. Leave it out, or start a new run."
+            )
+    if given.keys() & {"steps", "minutes"}:  # a new budget replaces the whole of the old one
+        saved |= {"steps": None, "minutes": None}
+    return saved | {"device": "auto"} | given
+
+
+def _split(options: Mapping[str, Any], system_class: type[System]) -> tuple[Training, dict]:
+    ours, known = Training.names(), Training.names() | system_class.Settings.names()
+    if unknown := sorted(options.keys() - known):
+        raise UserError(
+            f"There is no setting {unknown[0]!r}. Choose from: {', '.join(sorted(known))}."
+        )
+    settings = system_class.Settings.of({k: v for k, v in options.items() if k not in ours})
+    return Training.of({k: v for k, v in options.items() if k in ours}), asdict(settings)
+
+
+def _read(
+    system_class: type[System], training: Training, max_length: int, vocabulary: Vocabulary | None
+) -> tuple[Corpus, Corpus]:
+    """The training and validation text, checked before anything is written."""
+    name, sides = system_class.__name__, system_class.sides
+    for option, files in (("--train", training.train), ("--valid", training.valid)):
+        if files and len(files) != len(sides):
+            raise UserError(f"{name} takes {option} {' '.join(sides)}, not {len(files)} file(s).")
+    monolingual = training.source_text or training.target_text
+    if monolingual and not system_class.learns_from_monolingual:
+        raise UserError(f"{name} cannot learn from monolingual text. Use a latent system.")
+    if not training.train and (training.valid or monolingual):
+        raise UserError("--valid, --source-text and --target-text go with --train.")
+
+    if training.train:
+        corpus = Corpus.read(
+            *training.train,
+            source_text=training.source_text,
+            target_text=training.target_text,
+            encoding=training.encoding,
+        )
+        given = training.valid
+        valid = Corpus.read(*given, encoding=training.encoding) if given else corpus.hold_out()
+    else:
+        corpus, valid = Corpus.demo("train"), Corpus.demo("valid")
+    corpus.encode(vocabulary or training.vocabulary_size, max_length)
+    return corpus, valid.encode(corpus.vocabulary, max_length)

@@ -1,0 +1,59 @@
+"""Settings of training, which are the same for every system."""
+
+from dataclasses import dataclass
+
+from pyromt.settings import Count, Natural, Positive, Precision, Settings, Share, Weight
+
+
+@dataclass(kw_only=True)
+class Data(Settings):
+    train: tuple[str, ...] = ()
+    """Training files: source and target. Without them, the synthetic demo corpus."""
+    valid: tuple[str, ...] = ()
+    """Validation files. Without them, 5% of the training pairs, at most 1,000, are held out."""
+    source_text: str | None = None
+    """Monolingual text in the source language, for a latent system."""
+    target_text: str | None = None
+    """Monolingual text in the target language, for a latent system."""
+    encoding: str = "utf-8"
+    """Encoding of all these files."""
+
+
+@dataclass(kw_only=True)
+class Session(Settings):
+    """What may change when a run is resumed."""
+
+    steps: Count | None = None
+    """Stop after this many updates."""
+    minutes: Positive | None = None
+    """Stop after this long, preparation and validation included."""
+    patience: Natural = 8
+    """Stop after this many validations without a new best; 0 never stops early."""
+    validate_every: Count = 500
+    """Steps between validations, each of which also saves the run."""
+    log_every: Count = 100
+    """Steps between training records in metrics.jsonl."""
+    device: str = "auto"
+    """cpu, cuda or cuda:N. By default a GPU if there is one."""
+    precision: Precision = "auto"
+    """By default bfloat16 where the hardware has it."""
+
+
+@dataclass(kw_only=True)
+class Training(Session, Data):
+    seed: Natural = 1
+    """Seeds the weights, the order of the data and all noise."""
+    vocabulary_size: Count = 8000
+    """The most BPE pieces, for both languages together."""
+    batch_tokens: Count = 2048
+    """The most pieces on either side of a batch, padding included."""
+    learning_rate: Positive = 2e-3
+    """The peak, after which the rate falls with the inverse square root of the step."""
+    warmup: Count = 600
+    """Steps to reach the peak learning rate."""
+    weight_decay: Weight = 0.05
+    """AdamW's decoupled weight decay."""
+    clip_norm: Positive = 1.0
+    """The largest gradient norm, for each token of --batch-tokens."""
+    average: Share = 0.1
+    """Checkpoint averaging: the averaged weights' mean age as a share of training; 0 is off."""
