@@ -25,9 +25,16 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor) -> Tenso
     if queries.is_cpu and queries.shape[2] <= 256:
         # At sentence lengths, plain products beat the CPU's fused kernel several times over.
         scores = queries.contiguous() @ keys.contiguous().mT
-        weights = torch.add(bias, scores, alpha=queries.shape[-1] ** -0.5).softmax(-1)
-        mixed = weights @ values
+        scores = torch.add(bias, scores, alpha=queries.shape[-1] ** -0.5)
+        mixed = _softmax(scores) @ values
     else:
         with sdpa_kernel(_KERNELS):
             mixed = F.scaled_dot_product_attention(queries, keys, values, bias)
     return mixed.transpose(1, 2).flatten(2)
+
+
+def _softmax(scores: Tensor) -> Tensor:
+    """Over the keys. The CPU kernel handles the end of each row one number at a time."""
+    if scores.shape[-1] < 16:
+        return scores.movedim(-1, 0).softmax(0).movedim(0, -1)
+    return scores.softmax(-1, torch.promote_types(scores.dtype, torch.float32)).to(scores.dtype)

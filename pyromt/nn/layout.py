@@ -22,7 +22,6 @@ class Layout:
     mask: Tensor  # [B, T]
     cell_of_row: Tensor  # [N]
     row_of_cell: Tensor  # [B * T]
-    real_rows: Tensor  # [N]
     tokens: int
 
     @staticmethod
@@ -38,7 +37,6 @@ class Layout:
             mask,
             cell_of_row=F.pad(cells, (0, filler)),
             row_of_cell=(mask.flatten().cumsum(0) - 1).clamp(min=0),
-            real_rows=torch.arange(len(cells) + filler, device=ids.device) < len(cells),
             tokens=len(cells),
         )
         _known[ids] = (_version(ids), layout)
@@ -53,13 +51,17 @@ class Layout:
         return self.cell_of_row // self.mask.shape[1]
 
     def pack(self, grid: Tensor) -> Tensor:
-        real = self.mask.flatten()
-        return _Gather.apply(grid.flatten(0, 1), self.cell_of_row, self.row_of_cell, real)  # type: ignore
+        return _Pack.apply(grid, self)  # type: ignore
 
     def unpack(self, rows: Tensor) -> Tensor:
         """The caller must mask the padded cells: their gradient is dropped."""
-        cells: Any = _Gather.apply(rows, self.row_of_cell, self.cell_of_row, self.real_rows)
-        return cells.unflatten(0, self.mask.shape)
+        return _Unpack.apply(rows, self)  # type: ignore
+
+    def _to_rows(self, grid: Tensor) -> Tensor:
+        return grid.flatten(0, 1).index_select(0, self.cell_of_row)
+
+    def _to_grid(self, rows: Tensor) -> Tensor:
+        return rows.index_select(0, self.row_of_cell).unflatten(0, self.mask.shape)
 
 
 def move(ids: Tensor, device: torch.device | str) -> Tensor:
@@ -78,16 +80,29 @@ def _version(ids: Tensor) -> int:
     return 0 if ids.is_inference() else ids._version
 
 
-class _Gather(torch.autograd.Function):
-    """Row selection whose gradient is another selection, far cheaper than a scatter-add."""
+class _Pack(torch.autograd.Function):
+    """Packing and unpacking are each other's gradient, which is far cheaper than a scatter-add."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, index: Tensor, inverse: Tensor, used: Tensor) -> Tensor:
-        ctx.save_for_backward(inverse, used)
-        return rows.index_select(0, index)
+    def forward(ctx: Any, grid: Tensor, layout: Layout) -> Tensor:
+        ctx.layout = layout
+        return layout._to_rows(grid)
 
     @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None, None]:
-        inverse, used = ctx.saved_tensors
-        grad = grads[0].index_select(0, inverse)
-        return grad.mul_(used.to(grad.dtype).view(-1, *[1] * (grad.dim() - 1))), None, None, None
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        grid = ctx.layout._to_grid(grads[0])
+        real = ctx.layout.mask.to(grid.dtype)
+        return grid.mul_(real.view(*real.shape, *[1] * (grid.dim() - 2))), None
+
+
+class _Unpack(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, layout: Layout) -> Tensor:
+        ctx.layout = layout
+        return layout._to_grid(rows)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        rows = ctx.layout._to_rows(grads[0])
+        rows[ctx.layout.tokens :].zero_()
+        return rows, None

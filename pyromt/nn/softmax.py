@@ -32,15 +32,15 @@ class _WordLogProbs(torch.autograd.Function):
     def forward(ctx: Any, states: Tensor, table: Tensor, words: Tensor, needs_grad: bool) -> Tensor:
         ctx.rows = max(64, (2**23 if states.is_cpu else 2**28) // len(table) // 64 * 64)
         picked, errors = [], []
-        for chunk, index in zip(
-            states.split(ctx.rows), words[:, None].split(ctx.rows), strict=True
-        ):
+        for chunk, labels in zip(states.split(ctx.rows), words.split(ctx.rows), strict=True):
             log_probs = word_logits(chunk, table).log_softmax(1)
-            picked.append(log_probs.gather(1, index))
+            # Indexed, because a bfloat16 scatter_ copies the whole chunk to float32 and back.
+            index = (torch.arange(len(labels), device=labels.device), labels)
+            picked.append(log_probs[index])
             if needs_grad:
-                errors.append(log_probs.exp_().scatter_(1, index, picked[-1].expm1()))
+                errors.append(log_probs.exp_().index_put_(index, picked[-1].expm1()))
         ctx.save_for_backward(states, table, *errors)
-        return at_least_float32(torch.cat(picked).squeeze(1))
+        return at_least_float32(torch.cat(picked))
 
     @staticmethod
     @torch.autograd.function.once_differentiable

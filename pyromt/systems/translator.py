@@ -168,7 +168,7 @@ class Translator(System):
 
     def _translate_ids(self, sources: Encoded, decoding: Decoding) -> list[list[Translation]]:
         found: list[list[Translation]] = [[] for _ in sources.lengths]
-        budget, costs = 16384 * self._batch_scale, sources.lengths.clip(min=16)
+        budget, costs = 32768 * self._batch_scale, sources.lengths.clip(min=16)
         for rows in group_by_length(costs * (decoding.samples or decoding.width), budget):
             source = move(sources.padded(rows), self.device)
             limits = default_limit(sources.lengths[rows]).clip(min=decoding.min_pieces or 0)
