@@ -1,10 +1,19 @@
 """Mistakes that a user can mend, and how to list the lines at fault."""
 
+import signal
 from collections.abc import Sequence
 
 
 class UserError(ValueError):
     """The message names the cause and the remedy; the command line prints it alone."""
+
+
+class Interrupted(KeyboardInterrupt):
+    """Training stopped on a signal, after saving."""
+
+    def __init__(self, message: str, signal_number: int = signal.SIGINT) -> None:
+        super().__init__(message)
+        self.signal_number = signal_number
 
 
 def name_lines(numbers: Sequence[int], most: int = 10) -> str:

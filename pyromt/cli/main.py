@@ -5,7 +5,7 @@ import os
 import sys
 from importlib import import_module
 
-from pyromt.errors import UserError
+from pyromt.errors import Interrupted, UserError
 
 # Each command is the function of that name, with a trailing underscore, in its module.
 COMMANDS = {
@@ -31,12 +31,23 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.flush()
     except UserError as error:
         sys.exit(f"pyromt: {error}")
-    except KeyboardInterrupt as interruption:
-        print(f"pyromt: {interruption or 'Stopped.'}", file=sys.stderr)
+    except Interrupted as interruption:
+        print(f"pyromt: {interruption}", file=sys.stderr)
+        sys.exit(128 + interruption.signal_number)
+    except KeyboardInterrupt:
+        print("pyromt: Stopped.", file=sys.stderr)
         sys.exit(130)
-    except BrokenPipeError:  # as under `| head`; Python would complain again on exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as under `| head`
+        _discard_output()
         sys.exit(141)
+    except OSError as error:  # such as a full disk behind `> file`
+        _discard_output()
+        sys.exit(f"pyromt: {error}")
+
+
+def _discard_output() -> None:
+    """Python would try to write it again on exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _usage() -> str:

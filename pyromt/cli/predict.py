@@ -3,10 +3,10 @@
 import json
 import sys
 from dataclasses import asdict, dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from tqdm import tqdm
-from tyro.conf import Positional
+from tyro.conf import Positional, arg
 
 from pyromt.cli.flags import parse
 from pyromt.data.text import read_aligned, read_lines
@@ -17,7 +17,7 @@ from pyromt.settings import Precision
 
 @dataclass(kw_only=True)
 class WithRun:
-    run: Positional[str]
+    run: Positional[Annotated[str, arg(metavar="RUN")]]
     """A folder made by `pyromt fit`."""
     model: str | None = None
     """The model's file, for a run of your own model."""
@@ -56,7 +56,7 @@ class WithDecoding(WithRun):
 class Translate(WithDecoding):
     """Translate lines by beam search or by sampling."""
 
-    file: Positional[str] = "-"
+    file: Positional[Annotated[str, arg(metavar="[FILE]")]] = "-"
     """One sentence a line. By default stdin."""
     scores: bool = False
     """Put each translation's log-probability and a tab before it."""
@@ -66,7 +66,7 @@ class Translate(WithDecoding):
 class Score(WithRun):
     """Give log p(target | source) in nats for each pair of lines."""
 
-    files: Positional[tuple[str, str]]
+    files: Positional[Annotated[tuple[str, str], arg(metavar="SOURCE TARGET")]]
     """Source and target."""
     samples: int = 64
     """Draws with which a latent variable is marginalised."""
@@ -76,7 +76,7 @@ class Score(WithRun):
 class Evaluate(WithDecoding):
     """Give BLEU, chrF, likelihood and collapse metrics."""
 
-    files: Positional[tuple[str, ...]]
+    files: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE REFERENCE ...")]]
     """The source, then one or more references."""
     tokeniser: Literal["13a", "intl", "zh", "char", "none"] | None = None
     """BLEU's tokeniser. By default one that fits the references' script."""

@@ -43,7 +43,12 @@ def read_lines(file: File, encoding: str = "utf-8") -> Iterator[str]:
         with _open(file, encoding) as stream:
             while line := stream.readline(MAX_CHARACTERS + 2):
                 number += 1
-                if _UNDECODED.search(line):
+                if found := _UNDECODED.search(line):
+                    if found[0] == "\x00":
+                        raise UserError(
+                            f"{name}, line {number}: this holds a NUL character. Remove it, or if "
+                            "the file is UTF-16, give --encoding utf-16-le or utf-16-be."
+                        )
                     raise UnicodeError
                 if number == 1 and not line.endswith("\n") and "\r" in line.rstrip("\r"):
                     raise UserError(
@@ -67,6 +72,8 @@ def read_lines(file: File, encoding: str = "utf-8") -> Iterator[str]:
 
 def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[str]]:
     """Reads files whose lines belong together."""
+    if list(files).count("-") > 1:
+        raise UserError('Only one of the files can be "-", which is stdin.')
     sides = [list(read_lines(file, encoding)) for file in files]
     check_aligned(sides, [str(file) for file in files])
     return sides
@@ -90,7 +97,10 @@ def _open(file: File, encoding: str) -> io.TextIOWrapper:
 
 
 def _check_length(line: str, where: str) -> None:
-    if len(line) > MAX_CHARACTERS and len(line.removesuffix("\n")) > MAX_CHARACTERS:
+    if (
+        len(line) > MAX_CHARACTERS
+        and len(line.removesuffix("\n").removesuffix("\r")) > MAX_CHARACTERS
+    ):
         raise UserError(
             f"{where} passes the limit of {MAX_CHARACTERS:,} characters a line. "
             "Split the text into sentences."

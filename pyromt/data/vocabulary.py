@@ -14,9 +14,12 @@ from pyromt.errors import UserError
 DEFAULT_SIZE = 8000
 _RESERVED = 4 + 256  # control symbols and bytes
 _MOST_LINES = 1_000_000
+_MOST_PIECES = 1_000_000  # sentencepiece sets memory aside for as many as are asked for
 _WORD_START = "▁"
-# sentencepiece would turn a literal ▁ into a space, so it travels as a Unicode non-character.
-_ESCAPED_WORD_START = "\ufdd0"
+# sentencepiece would turn a literal ▁ into a space, so it travels as NUL, which no line holds.
+_ESCAPED_WORD_START = "\x00"
+# Its trainer skips any line with this character. Encoding spells it in bytes.
+_UNLEARNABLE = "▅"
 _AFTER_DECODING = str.maketrans({_ESCAPED_WORD_START: _WORD_START, "\n": " "})
 
 
@@ -43,10 +46,10 @@ class Vocabulary:
             )
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.Train(
-            sentence_iterator=map(_escape, lines),
+            sentence_iterator=(_escape(line).replace(_UNLEARNABLE, " ") for line in lines),
             model_writer=model,
             model_type="bpe",
-            vocab_size=size,
+            vocab_size=min(size, _MOST_PIECES),
             hard_vocab_limit=False,
             character_coverage=coverage,
             byte_fallback=True,

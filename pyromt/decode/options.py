@@ -8,6 +8,8 @@ from pyromt.settings import Count, Natural, Settings, Weight
 
 MOST_OUTPUTS = 100_000
 WIDEST_BEAM = 200
+LONGEST_OUTPUT = 10_000
+STRONGEST_PENALTY = 5  # much more, and a length to this power overflows
 
 
 @dataclass(kw_only=True)
@@ -23,7 +25,7 @@ class Decoding(Settings):
     latent: Literal["mean", "mode", "sample", "soft"] | None = None
     """The value taken from p(z|x). By default its mean, or a fresh draw for each sample."""
     code: tuple[float, ...] | None = None
-    """Set z instead: one value for each categorical variable, or each Gaussian dimension."""
+    """Set z instead: a value for each categorical variable or Gaussian dimension. After FILE."""
     min_pieces: Natural | None = None
     """The shortest output. By default 1 for the beam and 0 for samples."""
     max_pieces: Count | None = None
@@ -41,6 +43,10 @@ class Decoding(Settings):
             raise UserError("--code and --latent both choose z: give one of them.")
         if self.width > WIDEST_BEAM or self.outputs > MOST_OUTPUTS:
             raise UserError(f"The limits are a beam of {WIDEST_BEAM} and {MOST_OUTPUTS:,} samples.")
+        if max(self.min_pieces or 0, self.max_pieces or 0) > LONGEST_OUTPUT:
+            raise UserError(f"The limit of --min-pieces and --max-pieces is {LONGEST_OUTPUT:,}.")
+        if self.length_penalty > STRONGEST_PENALTY:
+            raise UserError(f"The limit of --length-penalty is {STRONGEST_PENALTY}. Try 0.6 to 2.")
         if self.max_pieces and (self.min_pieces or 0) > self.max_pieces:
             raise UserError("--min-pieces cannot be more than --max-pieces.")
 

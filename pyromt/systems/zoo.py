@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import sys
+import traceback
 from importlib import import_module, util
 from pathlib import Path
 from types import ModuleType
@@ -61,10 +62,19 @@ def _load(path: Path, source: bytes) -> ModuleType:
         module = sys.modules[name] = util.module_from_spec(spec)
         try:
             exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
+        except BaseException as error:
             del sys.modules[name]
+            if isinstance(error, Exception):
+                raise UserError(_fault_in(path, error)) from error
             raise
     return sys.modules[name]
+
+
+def _fault_in(path: Path, error: Exception) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+    where = f"{path}, line {lines[-1]}" if lines else path  # a SyntaxError gives its own line
+    return f"Cannot load {where}: {type(error).__name__}: {error}"
 
 
 def _system_in(module: ModuleType) -> "type[System]":

@@ -38,7 +38,7 @@ def fit(
     if resume and run:
         options = _resumed_options(run, system_class, options)
     elif not options.get("train"):
-        options = system_class.demo_options | options
+        options = _overridden(system_class.demo_options, options)
     if run and not resume:
         run.refuse_if_taken()
     training, settings = _split(options, system_class)
@@ -47,7 +47,7 @@ def fit(
     vocabulary = run.vocabulary() if run and resume else None
     corpus, valid = _read(system_class, training, settings["max_length"], vocabulary)
     fingerprint = corpus.fingerprint() + valid.fingerprint()
-    if run and resume and fingerprint != run.description()["fingerprint"]:
+    if run and resume and fingerprint != run.description().get("fingerprint"):
         raise UserError(
             f"The text is not what {run.folder} was trained on. Resume with the same files, or "
             "start a new run."
@@ -74,9 +74,13 @@ def fit(
 
 def _as_saved(name: str, value: Any) -> Any:
     if name in ("train", "valid"):
-        files = [value] if isinstance(value, str | os.PathLike) else value or ()
-        return tuple(map(os.fspath, files))
+        return _paths(value)
     return str(value) if isinstance(value, os.PathLike) or name == "device" else value
+
+
+def _paths(files: Any) -> tuple[str, ...]:
+    listed: Any = [files] if isinstance(files, str | os.PathLike) else files or ()
+    return tuple(map(os.fspath, listed))
 
 
 def _resumed_options(run: Run, system_class: type[System], given: dict[str, Any]) -> dict[str, Any]:
@@ -86,14 +90,27 @@ def _resumed_options(run: Run, system_class: type[System], given: dict[str, Any]
         raise UserError(f"{run.folder} was not made by fit, so it has no training to resume.")
     saved = description["settings"] | description["training"]
     for name in given.keys() & saved.keys() - Session.names() - Data.names():
-        if given[name] != saved[name]:
+        value = given[name]
+        if (list(value) if isinstance(value, tuple) else value) != saved[name]:  # as in JSON
             raise UserError(
                 f"{run.folder} was trained with {flag(name)} {saved[name]}, which cannot change "
                 "on --resume. Leave it out, or start a new run."
             )
-    if given.keys() & {"steps", "minutes"}:  # a new budget replaces the whole of the old one
-        saved |= {"steps": None, "minutes": None}
-    return saved | {"device": "auto"} | given
+    for name in sorted(Data.names() - {"encoding"} - given.keys()):
+        for file in _paths(saved.get(name)):
+            if file != "-" and not Path(file).exists():
+                raise UserError(
+                    f"{run.folder} was trained with {file}, which is not there now. Say where it "
+                    f"is with {flag(name)}."
+                )
+    return _overridden(saved | {"device": "auto"}, given)
+
+
+def _overridden(options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    """A budget that is given, in steps or in minutes, replaces the whole of the other."""
+    if given.keys() & {"steps", "minutes"}:
+        options = options | {"steps": None, "minutes": None}
+    return options | given
 
 
 def _split(options: Mapping[str, Any], system_class: type[System]) -> tuple[Training, dict]:

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from pyromt.data.batch import Batch
 from pyromt.data.corpus import Corpus
-from pyromt.errors import UserError
+from pyromt.errors import Interrupted, UserError
 from pyromt.hardware import random_state, seeded, set_random_state
 from pyromt.infer import FusedAdamW, NotFinite
 from pyromt.messages import log
@@ -27,10 +27,6 @@ from pyromt.train.run import Run, set_weights, weights_of
 
 _FAILURES_IN_A_ROW = 5
 _SAVE_WITHIN_SECONDS = 600
-
-
-class Interrupted(KeyboardInterrupt):
-    """Training stopped on a signal, after saving."""
 
 
 @dataclass
@@ -76,6 +72,8 @@ class Trainer:
     def train(self, started: float) -> None:
         """Runs to the end of the budget. `started` is when this call's preparation began."""
         self._started = started - self.progress.seconds
+        if self.progress.step and (reason := self._reason_to_stop()):
+            log.warning(f"Nothing is left to train: {reason}, counting from the run's start.")
         self.system.train()
         steps, batches = self.training.steps, self._batches()
         with (
@@ -85,6 +83,8 @@ class Trainer:
         ):
             while not (reason := self._reason_to_stop()) and not signals:
                 self._step(next(batches), bar)
+                if self._failures:  # the weights may have diverged, so keep the saved ones
+                    continue
                 if self.progress.step % self.training.validate_every == 0:
                     self._validate()
                 elif time.monotonic() - self._saved > _SAVE_WITHIN_SECONDS:
@@ -93,7 +93,8 @@ class Trainer:
                 self.save()
                 raise Interrupted(
                     f"Stopped at step {self.progress.step:,} and saved. "
-                    f"Continue with --out {self.run.folder} --resume."
+                    f"Continue with --out {self.run.folder} --resume.",
+                    signals[0],
                 )
             if self.progress.validated_at != self.progress.step or not self.progress.best:
                 self._validate()
@@ -121,13 +122,13 @@ class Trainer:
         self._saved = time.monotonic()
 
     def restore(self) -> None:
-        state = self.run.read_state()
-        set_weights(self.system, state["weights"])
-        self.optimiser.set_state(state["optimiser"])
-        self.elbo.load_state_dict(state["elbo"])
-        self.average.load_state_dict(state["average"])
-        set_random_state(state["random"], self.system.device)
-        self.progress = Progress(**state["progress"])
+        with self.run.reading_state() as state:
+            set_weights(self.system, state["weights"])
+            self.optimiser.set_state(state["optimiser"])
+            self.elbo.load_state_dict(state["elbo"])
+            self.average.load_state_dict(state["average"])
+            set_random_state(state["random"], self.system.device)
+            self.progress = Progress(**state["progress"])
 
     def _batches(self) -> Iterator[Batch]:
         progress, training = self.progress, self.training
@@ -153,7 +154,7 @@ class Trainer:
             if self._failures == _FAILURES_IN_A_ROW:
                 raise UserError(
                     f"{error} That is {_FAILURES_IN_A_ROW} steps in a row, so training stops. The "
-                    "last checkpoint is intact. Try a lower --learning-rate."
+                    "last checkpoint is intact. Start a new run with a lower --learning-rate."
                 ) from None
             log.warning(f"{error} The update was skipped.")
             return
@@ -189,11 +190,10 @@ class Trainer:
 
     def _validate(self) -> None:
         began, progress = time.monotonic(), self.progress
-        name, sign = self.system.criterion
         with self.average.applied(), seeded(0, self.system.device):
             metrics = self.system.validate(*self.valid.sides)
             record = self._record("valid", metrics)
-            gain = sign * (record[name] - progress.best.get(name, -sign * math.inf))
+            gain = self._merit(record) - self._merit(progress.best)
             # On a tie the later weights win, but patience still runs out.
             progress.stale_validations = 0 if gain > 0 else progress.stale_validations + 1
             if gain >= 0 or not progress.best:
@@ -204,6 +204,12 @@ class Trainer:
         numbers = (f"{key} {value:.2f}" for key, value in metrics.items() if type(value) is float)
         log.info(f"step {progress.step}: {', '.join(numbers)}")
         self._validation_seconds = time.monotonic() - began
+
+    def _merit(self, record: Metrics) -> float:
+        """More is better. NaN is worst, or nothing could ever beat it."""
+        name, sign = self.system.criterion
+        value = record.get(name, math.nan)
+        return -math.inf if math.isnan(value) else sign * value
 
     def _reason_to_stop(self) -> str | None:
         training, progress = self.training, self.progress

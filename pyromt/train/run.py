@@ -31,7 +31,8 @@ Checkpoint = Literal["best", "last"]
 _SETTINGS, _VOCABULARY, _RESUME, _LOCK = "settings.json", "vocabulary.model", "resume.pt", ".lock"
 _DAMAGE = (
     ValueError,
-    KeyError,
+    LookupError,
+    AttributeError,
     TypeError,
     RuntimeError,
     EOFError,
@@ -102,7 +103,7 @@ class Run:
     def refuse_if_taken(self) -> None:
         folder = self.folder
         if folder.exists() and not (folder.is_dir() and {*os.listdir(folder)} <= {_LOCK}):  # noqa: PTH208
-            hint = ", or add --resume to continue it" if (folder / _RESUME).exists() else ""
+            hint = ", or add --resume to continue it" if self._resumable() else ""
             raise UserError(f"{folder} already exists. Choose another --out{hint}.")
 
     @contextmanager
@@ -152,7 +153,8 @@ class Run:
                     f"{FORMAT_VERSION}. Upgrade pyromt."
                 )
             named = {key: description[key] for key in ("model", "class")}
-            return description | named | {"settings": {**description["settings"]}}
+            tables = ["settings", "training"] if "training" in description else ["settings"]
+            return description | named | {key: {**description[key]} for key in tables}
 
     def system_class(self, model: "File | type[System] | None") -> type[System]:
         description = self.description()
@@ -189,7 +191,13 @@ class Run:
 
     def read_state(self) -> dict[str, Any]:
         with self._reading(_RESUME) as path:
-            return torch.load(path, map_location="cpu", weights_only=True)
+            return torch.load(io.BytesIO(path.read_bytes()), map_location="cpu", weights_only=True)
+
+    @contextmanager
+    def reading_state(self) -> Iterator[dict[str, Any]]:
+        """The resume state, for a block in which a missing or misshapen part means damage."""
+        with self._reading(_RESUME):
+            yield self.read_state()
 
     def write_metrics(self, records: list[dict[str, Any]]) -> None:
         self._write("metrics.jsonl", "".join(f"{json.dumps(r)}\n" for r in records).encode())
@@ -197,6 +205,9 @@ class Run:
     def metrics(self) -> list[dict[str, Any]]:
         with self._reading("metrics.jsonl") as path:
             return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+    def _resumable(self) -> bool:
+        return all((self.folder / name).exists() for name in (_SETTINGS, _RESUME))
 
     def _write(self, name: str, content: bytes | memoryview) -> None:
         aside = self.folder / f"{name}.partial"
@@ -216,9 +227,8 @@ class Run:
             yield
         except OSError as error:
             kept = " Its last checkpoint is intact, and --resume continues from it."
-            saved = (self.folder / _SETTINGS).exists()
             raise UserError(
-                f"Cannot write to {self.folder}: {error.strerror}.{kept * saved}"
+                f"Cannot write to {self.folder}: {error.strerror}.{kept * self._resumable()}"
             ) from None
 
     @contextmanager
