@@ -26,7 +26,7 @@ class BagOfWords(TorchDistribution):
     def log_prob(self, value: Tensor) -> Tensor:
         shape = torch.broadcast_shapes(self.batch_shape, value.shape[:-1])
         words = self.log_probs.expand(*shape, -1).gather(-1, value.expand(*shape, -1))
-        return (words * (value != PAD)).sum(-1)
+        return words.where(value != PAD, 0).sum(-1)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         words = Categorical(logits=self.log_probs).sample((*self.event_shape, *sample_shape))

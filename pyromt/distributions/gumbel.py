@@ -29,7 +29,8 @@ class GumbelOneHot(TorchDistribution):
         temperature: float = 1.0,
         validate_args: bool | None = None,
     ) -> None:
-        self.logits = logits.log_softmax(-1)
+        # Finite, so that an impossible value adds 0 to a score, an entropy or a KL, and not NaN.
+        self.logits = logits.log_softmax(-1).clamp(min=torch.finfo(logits.dtype).min)
         self.relaxation: Relaxation = relaxation
         self.temperature = temperature
         self.has_rsample = relaxation != "none"

@@ -34,7 +34,7 @@ class Words(TorchDistribution):
         self, decoder: Decoder, output: Output, batch_shape: torch.Size | None = None
     ) -> None:
         self.decoder, self.output = decoder, output
-        self._scored: tuple[Tensor, int, WordScores] | None = None
+        self._scored: tuple[Tensor, tuple[int, bool], WordScores] | None = None
         if batch_shape is None:
             batch_shape = decoder.lengths.shape if output.shift is None else output.shift.shape[:-1]
         # T varies with the value, so the event's one dimension is nominal.
@@ -52,7 +52,7 @@ class Words(TorchDistribution):
 
     def word_scores(self, ids: Tensor) -> WordScores:
         """Scores of each word of `ids` [B, T]. The last are kept for the ELBO's other terms."""
-        version = 0 if ids.is_inference() else ids._version
+        version = (0 if ids.is_inference() else ids._version, torch.is_grad_enabled())
         if self._scored is None or self._scored[0] is not ids or self._scored[1] != version:
             self._scored = (ids, version, self.output.score(self.decoder.states(ids), ids))
         return self._scored[2]
@@ -76,12 +76,17 @@ class Words(TorchDistribution):
         return self.expand(shape).draw().ids.transpose(0, 1).reshape(*shape, -1)
 
     @torch.no_grad()
-    def draw(self, min_pieces: int = 0, max_pieces: int | None = None) -> Decoded:
+    def draw(
+        self,
+        min_pieces: int = 0,
+        max_pieces: int | None = None,
+        noise: torch.Generator | None = None,
+    ) -> Decoded:
         """A sample for each element of the batch shape, as [B, draws, T]."""
         sentences, draws = self.batch_shape[-1], self.batch_shape[:-1].numel()
         # A group shares its source's keys but lasts as long as its longest sample.
         width = max(size for size in range(1, 9) if draws % size == 0)
-        decoded = ancestral_samples(self._stepper(width, min_pieces, max_pieces), width)
+        decoded = ancestral_samples(self._stepper(width, min_pieces, max_pieces), width, noise)
         ids = decoded.ids.view(sentences, draws, -1)
         return Decoded(ids, decoded.log_probs.view(sentences, draws))
 

@@ -104,7 +104,7 @@ class ELBO(TraceMeanField_ELBO):
             if site.model is not None:
                 part = objective.parts[f"{'log_p' if site.guide is None else 'kl'}.{name}"]
                 scored: Any = {**model_trace.nodes[name], "log_prob": part}
-                check_site_shape(scored, self.max_plate_nesting)
+                check_site_shape(scored, self.max_plate_nesting)  # type: ignore
 
     def _declare_estimators(self, objective: Objective) -> None:
         self.estimators = {name: site.estimator for name, site in objective.sites.items()}

@@ -45,13 +45,13 @@ class Objective:
         in_model, in_guide = _sample_sites(model_trace), _sample_sites(guide_trace)
         for name in in_model | in_guide:
             p, q = in_model.get(name), in_guide.get(name)
-            if q is not None:
-                self._add_latent(p, q)
-            elif p is not None and p["is_observed"]:
+            if p is not None and p["is_observed"]:
                 site = self.sites[name] = Site(
                     name, p["value"], p["fn"], None, p["scale"], p["mask"]
                 )
                 self.add(f"log_p.{name}", _log_prob(p, site.value))
+            elif q is not None:
+                self._add_latent(p, q)
             else:
                 raise ValueError(f"The guide does not sample the model's latent site {name!r}.")
 
@@ -87,9 +87,10 @@ class Term(nn.Module):
 
 
 def _sample_sites(trace: Trace) -> dict[str, Any]:
+    nodes: Any = trace.nodes
     return {
         name: site
-        for name, site in trace.nodes.items()
+        for name, site in nodes.items()
         if site["type"] == "sample"
         and not site_is_subsample(site)
         and not site.get("infer", {}).get("_deterministic")

@@ -41,6 +41,11 @@ class FusedAdamW(PyroOptim):
         return self.peak * min(steps / self.warmup, math.sqrt(self.warmup / steps))
 
     def __call__(self, params: Any = None, *args: Any, **kwargs: Any) -> None:
+        if unknown := set(params or ()).difference(self.parameters):
+            raise ValueError(
+                f"{len(unknown)} of the model's parameters were not given to the optimiser, and "
+                "would never train. Make each an nn.Parameter of the system, not a bare pyro.param."
+            )
         self.steps += 1
         for group in self.adam.param_groups:
             group["lr"] = self.learning_rate

@@ -3,13 +3,14 @@
 import math
 
 import torch
+from pyro.distributions.util import scale_and_mask
 from torch import Tensor
-from torch.distributions import kl_divergence
+from torch.distributions import Distribution, kl_divergence
 
 from pyromt.data.symbols import EOS
 from pyromt.distributions.gumbel import GumbelOneHot
 from pyromt.distributions.latents import factors
-from pyromt.infer.objective import Objective, Site, Term
+from pyromt.infer.objective import Objective, Term
 
 
 class LabelSmoothing(Term):
@@ -56,7 +57,7 @@ class AggregateKL(Term):
     def forward(self, objective: Objective) -> None:
         for site in objective.latents(self.sites):
             own = f"kl.{site.name}"
-            q, p = (_batch_mean(site, factors(side)) for side in (site.guide, site.model))
+            q, p = (_batch_mean(_logits(side), site.mask) for side in (site.guide, site.model))
             kl = kl_divergence(q, p).sum(-1, keepdim=True).expand_as(objective.parts[own])
             objective.add(f"aggregate_kl.{site.name}", site.scaled(kl), objective.weights[own])
             objective.weights[own] = 0
@@ -74,8 +75,8 @@ class PriorMatching(Term):
 
     def forward(self, objective: Objective) -> None:
         for site in objective.latents(self.sites):
-            q = GumbelOneHot(factors(site.guide).logits.detach())
-            kl = kl_divergence(q, factors(site.model)).sum(-1)
+            q, p = GumbelOneHot(_logits(site.guide).detach()), GumbelOneHot(_logits(site.model))
+            kl = kl_divergence(q, p).sum(-1)
             objective.add(f"prior_matching.{site.name}", site.scaled(kl), -self.weight)
 
 
@@ -97,7 +98,8 @@ class BagOfWordsTerm(Term):
 class ScoreFunction(Term):
     """REINFORCE for a latent in a plate of sentences, rewarded by the parts that it affects.
 
-    The baseline is the mean reward of the other sentences. Parts that are absent are skipped.
+    The baseline is the mean reward of the other sentences. Parts that are absent are skipped, and
+    so is a reparameterised site, whose gradient would otherwise be counted twice.
     """
 
     def __init__(self, site: str, *rewards: str) -> None:
@@ -106,13 +108,17 @@ class ScoreFunction(Term):
 
     def forward(self, objective: Objective) -> None:
         for site in objective.latents(self.site):
+            if not site.needs_score_function:
+                continue
             names = [name for name in self.rewards if name in objective.parts]
             if site.estimator == "sampled KL":
                 names.append(f"kl.{site.name}")
             rewards = [objective.weights[name] * objective.parts[name] for name in names]
             reward = torch.stack(rewards).sum(0).detach()
-            others = (reward.sum(-1, keepdim=True) - reward) / max(1, reward.shape[-1] - 1)
-            log_q = site.guide.log_prob(site.value)
+            real = scale_and_mask(torch.ones_like(reward), mask=site.mask)
+            count = (real.sum(-1, keepdim=True) - 1).clamp(min=1)
+            others = (reward.sum(-1, keepdim=True) - reward) / count
+            log_q = scale_and_mask(site.guide.log_prob(site.value), mask=site.mask)
             objective.add(f"score.{site.name}", (reward - others) * (log_q - log_q.detach()))
             site.needs_score_function = False
 
@@ -125,9 +131,14 @@ def bag_weights(ids: Tensor, vocabulary: int) -> Tensor:
     return weights / weights.sum(-1, keepdim=True).clamp(min=1e-30)
 
 
-def _batch_mean(site: Site, categoricals: GumbelOneHot) -> GumbelOneHot:
-    """The mixture over the unmasked sentences of logits [..., B, variables, values]."""
-    logits = categoricals.logits
-    if isinstance(site.mask, Tensor):
-        logits = logits.masked_fill(~site.mask[..., None, None], -math.sqrt(torch.finfo().max))
+def _logits(categoricals: Distribution) -> Tensor:
+    """[..., B, variables, values], however many variables `to_event` has joined."""
+    logits = factors(categoricals).logits
+    return logits.reshape(*categoricals.batch_shape, -1, logits.shape[-1])
+
+
+def _batch_mean(logits: Tensor, mask: Tensor | bool | None) -> GumbelOneHot:
+    """The mixture over the unmasked sentences."""
+    if isinstance(mask, Tensor):
+        logits = logits.masked_fill(~mask[..., None, None], -math.sqrt(torch.finfo().max))
     return GumbelOneHot(logits.logsumexp(-3))
