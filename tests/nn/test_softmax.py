@@ -1,0 +1,37 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from torch.testing import assert_close
+
+from pyromt.data.symbols import FIRST_OUTPUT
+from pyromt.nn.softmax import word_log_probs
+
+
+def inputs(rows, vocabulary, dtype):
+    states, table = (torch.randn(n, 4).to(dtype).requires_grad_() for n in (rows, vocabulary))
+    return states, table, torch.randint(FIRST_OUTPUT, vocabulary, (rows,))
+
+
+def test_the_gradient_equals_finite_differences():
+    assert torch.autograd.gradcheck(word_log_probs, inputs(5, 9, torch.float64))
+
+
+@pytest.mark.parametrize(
+    ("rows", "vocabulary", "dtype", "tolerance"),
+    [
+        (7, 20, torch.float64, 1e-9),
+        (140, 70_000, torch.float32, 1e-3),  # too many logits for one chunk
+        (70, 50, torch.bfloat16, 0.03),
+    ],
+)
+def test_it_equals_cross_entropy_over_the_real_words(rows, vocabulary, dtype, tolerance):
+    states, table, words = inputs(rows, vocabulary, dtype)
+    ours = word_log_probs(states, table, words)
+    logits = states.to(ours.dtype) @ table[FIRST_OUTPUT:].to(ours.dtype).T
+    plain = -F.cross_entropy(logits, words - FIRST_OUTPUT, reduction="none")
+    upstream = torch.randn_like(plain)
+    found, expected = (
+        (x, *torch.autograd.grad(x, (states, table), upstream)) for x in (ours, plain)
+    )
+    for one, other in zip(found, expected, strict=True):
+        assert_close(one, other, rtol=0, atol=tolerance * other.abs().max().item())
