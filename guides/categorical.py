@@ -18,15 +18,14 @@ class Categoricals(nn.Module):
     into the query and the map.
     """
 
-    def __init__(self, width: int, variables: int, values: int) -> None:
+    def __init__(self, width: int, variables: int, values: int, temperature: float = 1.0) -> None:
         super().__init__()
+        self.temperature = temperature
         self.queries = nn.Parameter(torch.randn(variables, width))
         self.to_logits = nn.Parameter(torch.randn(variables, width, values) / math.sqrt(width))
         self.embeddings = nn.Parameter(torch.randn(variables, values, width) / variables)
 
-    def forward(
-        self, *texts: Encoding, relaxation: Relaxation = "none", temperature: float = 1.0
-    ) -> TorchDistribution:
+    def forward(self, *texts: Encoding, relaxation: Relaxation = "none") -> TorchDistribution:
         """A distribution over z [B, variables, values], given the texts together."""
         dtype = self.queries.dtype
         states = torch.cat([text.layout.unpack(text.rows) for text in texts], dim=1).to(dtype)
@@ -34,7 +33,7 @@ class Categoricals(nn.Module):
         scores = states @ self.queries.T / math.sqrt(states.shape[-1])  # [B, T, variables]
         weights = (scores + as_bias(real, dtype)[..., None]).softmax(1)
         logits = torch.einsum("bkd,kdc->bkc", weights.mT @ states, self.to_logits)
-        return GumbelOneHot(logits, relaxation, temperature).to_event(1)
+        return GumbelOneHot(logits, relaxation, self.temperature).to_event(1)
 
     def standard(self) -> TorchDistribution:
         """The uniform prior of a sentence that has no source."""

@@ -53,11 +53,11 @@ class DCVAE(LatentTranslator):
 
     def __init__(self, vocabulary: Vocabulary, **options: Any) -> None:
         super().__init__(vocabulary, **options)
-        width = self.settings.shape.width
-        self.network = self.settings.network(len(vocabulary))
-        self.latent = Categoricals(width, self.settings.variables, self.settings.values)
+        settings, width = self.settings, self.settings.shape.width
+        self.network = settings.network(len(vocabulary))
+        self.latent = Categoricals(width, settings.variables, settings.values, settings.temperature)
         self.output = LatentOutput(width)
-        self.monolingual = Monolingual(width, self.settings.monolingual_weight)
+        self.monolingual = Monolingual(width, settings.monolingual_weight)
 
     def model(self, batch: Batch) -> None:
         self.register()
@@ -76,9 +76,7 @@ class DCVAE(LatentTranslator):
         self.monolingual.guide(batch, self.posterior)
 
     def posterior(self, *texts: Tensor) -> TorchDistribution:
-        relaxation, temperature = self.settings.relaxation, self.settings.temperature
-        encodings = map(self.network.encode, texts)
-        return self.latent(*encodings, relaxation=relaxation, temperature=temperature)
+        return self.latent(*map(self.network.encode, texts), relaxation=self.settings.relaxation)
 
     def elbo(self) -> ELBO:
         return ELBO(

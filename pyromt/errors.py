@@ -8,6 +8,14 @@ class UserError(ValueError):
     """The message names the cause and the remedy; the command line prints it alone."""
 
 
+class Diverged(UserError):
+    def __str__(self) -> str:
+        return (
+            "The model's probabilities are not finite: its training diverged. Start a new run "
+            "with a lower --learning-rate."
+        )
+
+
 class Interrupted(KeyboardInterrupt):
     """Training stopped on a signal, after saving."""
 

@@ -2,13 +2,19 @@
 
 import ctypes
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import TypeVar
 
 import torch
 
 from pyromt.errors import UserError
+
+T = TypeVar("T")
+U = TypeVar("U")
+_MOST_WORKERS = 8  # beyond this they queue for the interpreter
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -37,10 +43,29 @@ def keep_freed_memory() -> None:
     It changes the whole process, so the command line calls it and the library does not.
     """
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
+        trim_threshold, mmap_max, arena_max = -1, -4, -8
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_max, 0)
+        libc.mallopt(arena_max, 1)
         libc.mallopt(trim_threshold, 2**31 - 1)
+
+
+def batch_budget(device: torch.device, on_cpu: int) -> int:
+    """A CPU is quickest on what fits its cache, a GPU on much more."""
+    return on_cpu if device.type == "cpu" else 16 * on_cpu
+
+
+def side_by_side(work: Callable[[T], U], jobs: Sequence[T], device: torch.device) -> list[U]:
+    """`work` on each job. A CPU's cores get more done with a job each than by sharing every op."""
+    threads = torch.get_num_threads()
+    workers = min(threads, len(jobs), _MOST_WORKERS) if device.type == "cpu" else 1
+    if workers < 2:
+        return [work(job) for job in jobs]
+    try:
+        with ThreadPoolExecutor(workers, "", torch.set_num_threads, (threads // workers,)) as pool:
+            return list(pool.map(work, jobs))
+    finally:
+        torch.set_num_threads(threads)
 
 
 @contextmanager

@@ -34,12 +34,10 @@ def beam_search(stepper: Stepper, width: int, length_penalty: float = 1.0) -> De
             min(width, words.size(1))
         )
         words, parents, prefixes = (_pick(part, best) for part in (words, parents, prefixes))
-        going = (log_probs[:, 0] / norm > to_beat).nonzero().squeeze(1)
-        if len(going) < len(words):
-            stepper.keep(going)
-            words, parents, prefixes, log_probs = (
-                part[going] for part in (words, parents, prefixes, log_probs)
-            )
+        going = log_probs[:, 0] / norm > to_beat
+        words, parents, prefixes, log_probs = stepper.narrow(
+            going, words, parents, prefixes, log_probs.where(going[:, None], -math.inf)
+        )
     return Decoded(finished.ids[..., : stepper.length], finished.log_probs)
 
 

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyromt.data.symbols import EOS
+from pyromt.errors import Diverged
 from pyromt.nn.decoder import Cache
 from pyromt.nn.output import Output
 from pyromt.nn.softmax import at_least_float32
@@ -36,6 +37,8 @@ class Stepper:
         A word that the limits rule out gets 0, and the others keep the model's probability.
         """
         probabilities = self.output.probabilities(self.cache.step(words, parents))
+        if probabilities[..., EOS].isnan().any():  # a softmax spreads NaN over its whole row
+            raise Diverged
         at_limit = (self.limits <= self.length).nonzero().squeeze(1)
         endings = probabilities[at_limit, :, EOS].clamp(min=torch.finfo(probabilities.dtype).tiny)
         if self.length < self.min_length:
@@ -47,11 +50,18 @@ class Stepper:
             probabilities = F.pad(probabilities, (0, spare))
         return probabilities.unflatten(-1, (-1, BLOCK))
 
-    def keep(self, rows: Tensor) -> None:
-        """Drops finished groups. `groups` goes on naming the others by their first index."""
+    def narrow(self, going: Tensor, *parts: Tensor) -> tuple[Tensor, ...]:
+        """Drops the groups that are not `going`, here and from `parts`, once it repays the copy.
+
+        `groups` goes on naming the others by their first index.
+        """
+        rows = going.nonzero().squeeze(1)
+        if len(rows) > 0.8 * len(going):
+            return parts
         self.cache.keep(rows)
         self.output = self.output.keep(rows)
         self.limits, self.groups = self.limits[rows], self.groups[rows]
+        return tuple(part[rows] for part in parts)
 
 
 def log(probabilities: Tensor) -> Tensor:

@@ -21,9 +21,11 @@ def factors(distribution: Distribution) -> Any:
 
 def choose(distribution: Distribution, how: str) -> Tensor:
     """Its "mean", its "mode", an exact "sample", or a "soft" one if it has a relaxation."""
-    if how == "soft" and isinstance(factors(distribution), GumbelOneHot):
-        return distribution.rsample()
-    return getattr(distribution, how) if how in ("mean", "mode") else distribution.sample()
+    if how in ("mean", "mode"):
+        return getattr(distribution, how)
+    if isinstance(factors(distribution), GumbelOneHot):
+        return distribution.rsample() if how == "soft" else distribution.sample()
+    return distribution.rsample() if distribution.has_rsample else distribution.sample()
 
 
 def common_draws(distribution: Distribution, count: int) -> Tensor:

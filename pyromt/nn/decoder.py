@@ -5,9 +5,10 @@ from functools import partial
 from typing import Protocol
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
-from pyromt.nn.attention import as_bias, attend, split_heads
+from pyromt.nn.attention import HIDDEN, as_bias, attend, split_heads
 from pyromt.nn.transformer import Encoding, Network
 
 
@@ -59,20 +60,20 @@ class TransformerCache:
     """
 
     def __init__(self, network: Network, source: Encoding, sources: Tensor) -> None:
-        self.network, self.length = network, 0
+        self.network, self.length, self.slots = network, 0, slice(0, 0)
         self.memories = network.memories(source)
         self.past = [tuple(part[:, :, :0] for part in memory) for memory in self.memories]
         self.source_bias = as_bias(source.layout.mask[:, None, None], source.rows.dtype)
-        self.ancestry = self.source_bias[:, 0, :, :0]  # [G, K, keys so far]
+        self.ancestry = self.source_bias[:, 0, :, :0]  # [G, K, room for keys]
         self.keep(sources)
 
     def step(self, words: Tensor, parents: Tensor) -> Tensor:
         groups, width = words.shape
-        inherited = self.ancestry.gather(
-            1, parents[..., None].expand(-1, -1, self.ancestry.size(2))
-        )
-        itself = as_bias(torch.eye(width, dtype=torch.bool, device=words.device), inherited.dtype)
-        self.ancestry = torch.cat([inherited, itself.expand(groups, -1, -1)], dim=2)
+        self.slots = slice(self.slots.stop, self.slots.stop + width)
+        if self.slots.stop > self.ancestry.shape[2]:
+            self._grow(max(4 * width, self.slots.start // 4))
+        self.ancestry = self.ancestry[torch.arange(groups, device=words.device)[:, None], parents]
+        self.ancestry[..., self.slots].diagonal(0, 1, 2).zero_()
         x = self.network.embedding(words, words.new_full((), self.length), self.length)
         for index, layer in enumerate(self.network.decoder):
             x = layer(x, partial(self._attend_to_past, index), partial(self._attend_across, index))
@@ -83,14 +84,23 @@ class TransformerCache:
         def chosen(parts: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
             return tuple(part.contiguous().index_select(0, groups) for part in parts)
 
-        self.memories = [chosen(memory) for memory in self.memories]
-        self.past = [chosen(past) for past in self.past]
+        for layers in (self.memories, self.past):
+            for index, parts in enumerate(layers):
+                layers[index] = chosen(parts)
         self.source_bias, self.ancestry = chosen((self.source_bias, self.ancestry))
 
+    def _grow(self, slots: int) -> None:
+        """Several steps' room at once: each new size costs a copy, a kernel and a heap block."""
+        slots += -(self.ancestry.shape[2] + slots) % 16
+        self.ancestry = F.pad(self.ancestry, (0, slots), value=HIDDEN)
+        for index, past in enumerate(self.past):
+            self.past[index] = tuple(F.pad(part, (0, 0, 0, slots)) for part in past)
+
     def _attend_to_past(self, layer: int, projected: Tensor) -> Tensor:
-        queries, *new = split_heads(projected, 3, self.network.shape.heads)
-        keys, values = (torch.cat(pair, dim=2) for pair in zip(self.past[layer], new, strict=True))
-        self.past[layer] = (keys, values)
+        keys, values = self.past[layer]
+        queries, keys[:, :, self.slots], values[:, :, self.slots] = split_heads(
+            projected, 3, self.network.shape.heads
+        )
         return attend(queries, keys, values, self.ancestry[:, None])
 
     def _attend_across(self, layer: int, projected: Tensor) -> Tensor:

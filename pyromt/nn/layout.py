@@ -12,7 +12,7 @@ from pyromt.data.symbols import PAD
 
 # Matrix libraries prepare a kernel for each new shape, so N is rounded up with filler rows.
 _ROW_MULTIPLE = 64
-_known = WeakTensorKeyDictionary()
+_known: Any = WeakTensorKeyDictionary()
 
 
 @dataclass(frozen=True)

@@ -101,7 +101,9 @@ class Output:
         of_word, of_draw = (
             at_least_float32(word_logits(part, table)).log_softmax(-1) for part in (states, shifts)
         )
-        normaliser = (of_draw.exp() @ of_word.exp().mT).log()  # [B, draws, T]
+        # In float64, or it underflows where the two parts favour different words.
+        products = of_draw.double().exp() @ of_word.double().exp().mT  # [B, draws, T]
+        normaliser = products.log().to(of_word.dtype)
 
         def combined(word_part: Tensor, draw_part: Tensor) -> Tensor:
             total = word_part[:, None] + draw_part - normaliser

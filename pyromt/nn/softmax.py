@@ -14,7 +14,7 @@ def at_least_float32(x: Tensor) -> Tensor:
 
 
 def word_logits(states: Tensor, table: Tensor) -> Tensor:
-    logits = states @ table.T
+    logits = states.contiguous() @ table.T  # or torch copies the table for each sentence
     logits[..., :FIRST_OUTPUT].fill_(HIDDEN)
     return logits
 
@@ -44,7 +44,7 @@ class _WordLogProbs(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore
         states, table, *errors = ctx.saved_tensors
         weights = -grads[0][:, None]
         weighted = (states * weights).to(states.dtype).split(ctx.rows)

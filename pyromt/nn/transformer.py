@@ -124,7 +124,7 @@ class Network(nn.Module):
         return layout.pack(attend(queries, keys, values, bias))
 
     def _attend_across(
-        self, layout: Layout, memory: tuple[Tensor, Tensor], bias: Tensor, rows: Tensor
+        self, layout: Layout, memory: tuple[Tensor, ...], bias: Tensor, rows: Tensor
     ) -> Tensor:
         queries = layout.unpack(rows).unflatten(2, (self.shape.heads, -1)).transpose(1, 2)
-        return layout.pack(attend(queries, *memory, bias))
+        return layout.pack(attend(queries, memory[0], memory[1], bias))

@@ -24,7 +24,7 @@ DEMO_OPTIONS: dict[str, Any] = {
     "batch_tokens": 1024,
     "learning_rate": 3e-3,
     "warmup": 200,
-    "validate_every": 500,
+    "validate_every": 1500,
 }
 
 

@@ -88,7 +88,8 @@ class System(nn.Module):
     @property
     def precision(self) -> Precision:
         """The number format of the networks. Distributions always work in float32."""
-        return next((embedding.precision for embedding in self._embeddings()), "auto")
+        embeddings = self._embeddings()
+        return embeddings[0].precision if embeddings else "auto"
 
     @precision.setter
     def precision(self, precision: Precision) -> None:

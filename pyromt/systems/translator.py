@@ -4,39 +4,27 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
-from pyromt.data.symbols import PAD
 from pyromt.data.text import check_aligned, clean_lines
 from pyromt.decode.options import Decoding
-from pyromt.decode.segments import segments
-from pyromt.decode.stepper import Decoded
-from pyromt.distributions.latents import choose, from_code
-from pyromt.distributions.words import default_limit
-from pyromt.errors import UserError, name_lines
-from pyromt.hardware import seeded
+from pyromt.distributions.latents import choose
+from pyromt.errors import Diverged, UserError, name_lines
+from pyromt.hardware import batch_budget, seeded
 from pyromt.messages import log
 from pyromt.metrics.translation import bleu_and_chrf
-from pyromt.nn.layout import move
 from pyromt.nn.sharing import shared_work
 from pyromt.settings import Count, check
+from pyromt.systems.lines import LineTranslator, Translation
 from pyromt.systems.prediction import translations
 from pyromt.systems.system import Metrics, System
 
 MAX_SCORED_PIECES = 4096
 _LINES_AT_ONCE = 4096
-
-
-class Translation(NamedTuple):
-    text: str
-    log_prob: float
-    """Of its pieces and EOS, given the source and the chosen z."""
-    cut_off: bool = False
-    """Whether the length limit ended it."""
 
 
 class Translator(System):
@@ -56,7 +44,7 @@ class Translator(System):
         ):
             seed = None if decoding.seed is None else hash((decoding.seed, start))
             with self.predicting(), seeded(seed, self.device):
-                found = self._translate_lines(chunk, decoding, start)
+                found = LineTranslator(self, decoding).translate(chunk, start)
             if cut := [n for n, each in enumerate(found, start) if any(t.cut_off for t in each)]:
                 log.warning(f"Output reached its length limit (--max-pieces): {name_lines(cut)}.")
             yield from found
@@ -125,7 +113,7 @@ class Translator(System):
     def _in_batches(self, pairs: list[Encoded], draws: int = 1) -> Iterator[tuple[Indices, Batch]]:
         """A draw of the latent costs about as much memory as a word does."""
         costs = np.maximum(*(side.lengths for side in pairs)).clip(min=draws)
-        for rows in group_by_length(costs, 2048 * self._batch_scale):
+        for rows in group_by_length(costs, batch_budget(self.device, 2048)):
             yield rows, Batch(pairs[0].padded(rows), pairs[1].padded(rows)).to(self.device)
 
     def _score(self, pairs: list[Encoded], samples: int) -> np.ndarray:
@@ -134,86 +122,9 @@ class Translator(System):
         for rows, batch in self._in_batches(pairs, self._draws_for(samples)):
             with shared_work():
                 scores[rows] = self._log_probs(batch, samples).tolist()
+        if not np.isfinite(scores).all():
+            raise Diverged
         return scores
 
     def _draws_for(self, samples: int) -> int:
         return 1
-
-    @property
-    def _batch_scale(self) -> int:
-        """A CPU is quickest on what fits its cache, a GPU on much more."""
-        return 1 if self.device.type == "cpu" else 8
-
-    def _translate_lines(
-        self, lines: list[str], decoding: Decoding, start: int
-    ) -> list[list[Translation]]:
-        limit, parts, long = self.settings.max_length, [], []
-        for number, (line, ids) in enumerate(
-            zip(lines, self.vocabulary.encode(lines), strict=True)
-        ):
-            if not line.strip():
-                parts.append([])
-            elif len(ids) > limit:
-                parts.append(segments(line, self.vocabulary, limit))
-                long.append(start + number)
-            else:
-                parts.append([ids])
-        if long:
-            where = name_lines(long, most=len(long))
-            log.warning(f"Past the model's {limit} pieces, and translated in parts: {where}.")
-        found = iter(
-            self._translate_ids(Encoded.of(ids for line in parts for ids in line), decoding)
-        )
-        return [_joined([next(found) for _ in line], decoding.outputs) for line in parts]
-
-    def _translate_ids(self, sources: Encoded, decoding: Decoding) -> list[list[Translation]]:
-        found: list[list[Translation]] = [[] for _ in sources.lengths]
-        budget, costs = 32768 * self._batch_scale, sources.lengths.clip(min=16)
-        for rows in group_by_length(costs * (decoding.samples or decoding.width), budget):
-            source = move(sources.padded(rows), self.device)
-            limits = default_limit(sources.lengths[rows]).clip(min=decoding.min_pieces or 0)
-            limits[:] = decoding.max_pieces or limits
-            with shared_work():
-                for decoded in self._decode(source, decoding, max(8, budget // costs[rows[0]])):
-                    for row, each in zip(rows, self._spell(decoded, limits), strict=True):
-                        found[row] += each
-        return found
-
-    def _decode(self, source: Tensor, decoding: Decoding, most_draws: int) -> Iterator[Decoded]:
-        pick = partial(choose, how=decoding.latent or ("sample" if decoding.samples else "mean"))
-        if decoding.code is not None:
-            pick = partial(from_code, code=decoding.code)
-        if decoding.samples:
-            for done in range(0, decoding.samples, most_draws):
-                draws = int(min(most_draws, decoding.samples - done))
-                words = translations(self.model, source, pick, draws)
-                yield words.draw(decoding.min_pieces or 0, decoding.max_pieces)
-        else:
-            shortest = 1 if decoding.min_pieces is None else decoding.min_pieces
-            beam = translations(self.model, source, pick).search(
-                decoding.width, decoding.length_penalty, shortest, decoding.max_pieces
-            )
-            yield Decoded(beam.ids[:, : decoding.nbest], beam.log_probs[:, : decoding.nbest])
-
-    def _spell(self, decoded: Decoded, limits: Indices) -> Iterator[list[Translation]]:
-        lengths = (decoded.ids != PAD).sum(-1).masked_fill(decoded.log_probs.isinf(), 0)
-        ids, log_probs = decoded.ids.cpu().numpy(), decoded.log_probs.tolist()
-        for *sentence, limit in zip(ids, lengths.tolist(), log_probs, limits.tolist(), strict=True):
-            yield [
-                Translation(self.vocabulary.decode(row[:length].tolist()), log_prob, length > limit)
-                for row, length, log_prob in zip(*sentence, strict=True)
-            ]
-
-
-def _joined(parts: list[list[Translation]], outputs: int) -> list[Translation]:
-    """Joins the k-th translation of each part of a line. A blank line has no parts."""
-    if len(parts) == 1:
-        return parts[0]
-    return [
-        Translation(
-            " ".join(part[k].text for part in parts),
-            math.fsum(part[k].log_prob for part in parts),
-            any(part[k].cut_off for part in parts),
-        )
-        for k in range(outputs)
-    ]

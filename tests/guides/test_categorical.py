@@ -1,8 +1,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from pyromt.guides.categorical import Categoricals
 from torch.testing import assert_close
+
+from pyromt.guides.categorical import Categoricals
 
 
 @pytest.fixture

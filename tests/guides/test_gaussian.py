@@ -1,7 +1,8 @@
 import torch
 import torch.nn.functional as F
-from pyromt.guides.gaussian import Gaussian
 from torch.testing import assert_close
+
+from pyromt.guides.gaussian import Gaussian
 
 
 def test_it_reads_the_mean_of_each_texts_real_states(text):

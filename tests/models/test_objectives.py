@@ -9,14 +9,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pyro import poutine
-from pyromt.models.dcvae import DCVAE
-from pyromt.models.micvae import MICVAE
-from pyromt.models.transformer import Transformer
-from pyromt.models.vnmt import VNMT
 from torch.testing import assert_close
 
 from pyromt.data.batch import Batch
 from pyromt.data.symbols import EOS, FIRST_OUTPUT, PAD
+from pyromt.models.dcvae import DCVAE
+from pyromt.models.micvae import MICVAE
+from pyromt.models.transformer import Transformer
+from pyromt.models.vnmt import VNMT
 
 PAIRS = Batch(
     torch.tensor([[11, 12, 13, EOS], [14, EOS, PAD, PAD], [12, 15, EOS, PAD]]),

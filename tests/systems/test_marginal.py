@@ -6,12 +6,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pyro import poutine
-from pyromt.models.dcvae import DCVAE
-from pyromt.models.micvae import MICVAE
-from pyromt.models.vnmt import VNMT
 from torch.distributions import kl_divergence
 
 from pyromt.data.batch import Batch
+from pyromt.models.dcvae import DCVAE
+from pyromt.models.micvae import MICVAE
+from pyromt.models.vnmt import VNMT
 
 SOURCES = ["The dog sleeps.", "You see the old house and the garden.", "Yes."]
 TARGETS = ["Der Hund schläft.", "Du siehst das Haus.", "Ja, das ist gut."]

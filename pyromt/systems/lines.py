@@ -1,0 +1,129 @@
+"""From lines of text to their translations: cutting, batching, decoding and spelling."""
+
+import math
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import torch
+
+from pyromt.data.batch import Encoded, Indices, group_by_length
+from pyromt.data.symbols import PAD
+from pyromt.decode.options import Decoding
+from pyromt.decode.segments import segments
+from pyromt.decode.stepper import Decoded
+from pyromt.distributions.latents import choose, from_code
+from pyromt.distributions.words import Words, default_limit
+from pyromt.errors import name_lines
+from pyromt.hardware import batch_budget, seeded, side_by_side
+from pyromt.messages import log
+from pyromt.nn.layout import move
+from pyromt.nn.sharing import shared_work
+from pyromt.systems.prediction import translations
+from pyromt.systems.system import System
+
+# Pyro's handlers and torch's random state belong to the whole process.
+_one_model_at_a_time = threading.Lock()
+
+
+class Translation(NamedTuple):
+    text: str
+    log_prob: float
+    """Of its pieces and EOS, given the source and the chosen z."""
+    cut_off: bool = False
+    """Whether the length limit ended it."""
+
+
+class _Job(NamedTuple):
+    rows: Indices
+    draws: int | None
+    seed: int
+
+
+@dataclass(frozen=True)
+class LineTranslator:
+    system: System
+    decoding: Decoding
+
+    def translate(self, lines: list[str], first_number: int) -> list[list[Translation]]:
+        vocabulary, limit = self.system.vocabulary, self.system.settings.max_length
+        parts, long = [], []
+        for number, (line, ids) in enumerate(zip(lines, vocabulary.encode(lines), strict=True)):
+            if not line.strip():
+                parts.append([])
+            elif len(ids) > limit:
+                parts.append(segments(line, vocabulary, limit))
+                long.append(first_number + number)
+            else:
+                parts.append([ids])
+        if long:
+            where = name_lines(long, most=len(long))
+            log.warning(f"Past the model's {limit} pieces, and translated in parts: {where}.")
+        found = iter(self._translate_ids(Encoded.of(ids for line in parts for ids in line)))
+        return [_joined([next(found) for _ in line], self.decoding.outputs) for line in parts]
+
+    def _translate_ids(self, sources: Encoded) -> list[list[Translation]]:
+        found: list[list[Translation]] = [[] for _ in sources.lengths]
+        jobs = list(self._jobs(sources))
+        results = side_by_side(partial(self._run, sources), jobs, self.system.device)
+        for job, result in zip(jobs, results, strict=True):
+            for row, each in zip(job.rows, result, strict=True):
+                found[row] += each
+        return found
+
+    def _jobs(self, sources: Encoded) -> Iterator[_Job]:
+        samples, costs = self.decoding.samples, sources.lengths.clip(min=16)
+        budget = batch_budget(self.system.device, 12288)
+        for rows in group_by_length(costs * (samples or self.decoding.width), budget):
+            most = max(8, budget // int(costs[rows[0]]) // 8 * 8)
+            for done in range(0, samples or 1, most):
+                seed = int(torch.randint(2**62, (), device="cpu"))
+                yield _Job(rows, samples and min(most, samples - done), seed)
+
+    def _run(self, sources: Encoded, job: _Job) -> list[list[Translation]]:
+        decoding, device = self.decoding, self.system.device
+        pick = partial(choose, how=decoding.latent or ("sample" if job.draws else "mean"))
+        if decoding.code is not None:
+            pick = partial(from_code, code=decoding.code)
+        source = move(sources.padded(job.rows), device)
+        with torch.no_grad(), shared_work():
+            with _one_model_at_a_time, seeded(job.seed, device):
+                words = translations(self.system.model, source, pick, job.draws)
+            decoded = self._decode(words, torch.Generator(device).manual_seed(job.seed + 1))
+        limits = default_limit(sources.lengths[job.rows]).clip(min=decoding.min_pieces or 0)
+        limits[:] = decoding.max_pieces or limits
+        return list(self._spell(decoded, limits))
+
+    def _decode(self, words: Words, noise: torch.Generator) -> Decoded:
+        decoding = self.decoding
+        if decoding.samples:
+            return words.draw(decoding.min_pieces or 0, decoding.max_pieces, noise)
+        shortest = 1 if decoding.min_pieces is None else decoding.min_pieces
+        beam = words.search(decoding.width, decoding.length_penalty, shortest, decoding.max_pieces)
+        return Decoded(beam.ids[:, : decoding.nbest], beam.log_probs[:, : decoding.nbest])
+
+    def _spell(self, decoded: Decoded, limits: Indices) -> Iterator[list[Translation]]:
+        spell = self.system.vocabulary.decode
+        lengths = (decoded.ids != PAD).sum(-1).masked_fill(decoded.log_probs.isinf(), 0)
+        ids, log_probs = decoded.ids.cpu().numpy(), decoded.log_probs.tolist()
+        for *sentence, limit in zip(ids, lengths.tolist(), log_probs, limits.tolist(), strict=True):
+            yield [
+                Translation(spell(row[:length].tolist()), log_prob, length > limit)
+                for row, length, log_prob in zip(*sentence, strict=True)
+            ]
+
+
+def _joined(parts: list[list[Translation]], outputs: int) -> list[Translation]:
+    """Joins the k-th translation of each part of a line. A blank line has no parts."""
+    if len(parts) == 1:
+        return parts[0]
+    return [
+        Translation(
+            " ".join(part[k].text for part in parts),
+            math.fsum(part[k].log_prob for part in parts),
+            any(part[k].cut_off for part in parts),
+        )
+        for k in range(outputs)
+    ]

@@ -1,0 +1,93 @@
+"""One code path serves CPUs and GPUs."""
+
+import warnings
+
+import pyro
+import pytest
+import torch
+from pyro.infer import SVI
+
+import pyromt
+from pyromt import Corpus
+from pyromt.infer import FusedAdamW
+
+
+@pytest.fixture
+def batch(corpus, name):
+    """With monolingual text, for a system that learns from it."""
+    sides = dict(zip(("source", "target"), map(Corpus, corpus.sides), strict=True))
+    monolingual = sides if pyromt.find(name).learns_from_monolingual else None
+    return next(Corpus(*corpus.sides, monolingual=monolingual).encode(corpus.vocabulary).batches())
+
+
+def svi_for(system):
+    return SVI(system.model, system.guide, FusedAdamW(system.parameters(), 1e-3), system.elbo())
+
+
+def use_everything(system, corpus):
+    sides = [side[:4] for side in corpus.sides]
+    return (
+        system.translate(sides[0], max_pieces=4),
+        system.translate(sides[0], samples=2, max_pieces=4, seed=0),
+        system.score(*sides),
+        system.evaluate(*sides, max_pieces=4),
+    )
+
+
+def test_no_tensor_is_made_on_the_default_device(build, corpus, batch):
+    system = build()
+    svi = svi_for(system)
+    with torch.device("meta"):
+        svi.step(batch)
+        results = use_everything(system, corpus)
+    assert results == use_everything(system, corpus)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-4), ("bfloat16", 5e-2)])
+def test_a_gpu_gives_the_cpus_loss_and_gradient(build, batch, precision, tolerance):
+    system = build().eval()
+    system.precision = "float32"
+    latents = pyro.poutine.trace(system.guide).get_trace(batch)
+    fixed = {site: latents.nodes[site]["value"].detach() for site in latents.reparameterized_nodes}
+
+    def loss_and_gradient(device):
+        moved = {site: value.to(device) for site, value in fixed.items()}
+        model = pyro.poutine.condition(system.to(device).model, moved)
+        loss = system.elbo().differentiable_loss(model, lambda _: None, batch.to(device))
+        grads = torch.autograd.grad(loss, list(system.parameters()), materialize_grads=True)
+        return loss.item(), torch.cat([grad.flatten() for grad in grads]).cpu()
+
+    if hasattr(system.settings, "aggregate_kl"):
+        system.settings.aggregate_kl = False
+    expected_loss, expected = loss_and_gradient("cpu")
+    system.precision = precision
+    loss, gradient = loss_and_gradient("cuda")
+    assert loss == pytest.approx(expected_loss, rel=tolerance)
+    assert (gradient - expected).norm() < tolerance * expected.norm()
+
+
+@pytest.mark.cuda
+def test_a_step_waits_for_the_gpu_once(build, batch):
+    svi, batch = svi_for(build().cuda()), batch.to("cuda")
+    with pyro.validation_enabled(False), warnings.catch_warnings(record=True) as waits:
+        svi.step(batch)  # the first also fills caches
+        waits.clear()
+        warnings.simplefilter("always")
+        torch.cuda.set_sync_debug_mode("warn")
+        try:
+            svi.step(batch)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    places = [f"{w.filename}:{w.lineno}" for w in waits if "called a sync" in str(w.message)]
+    assert len(places) == 1, places
+
+
+@pytest.mark.cuda
+def test_a_run_moves_between_gpu_and_cpu(name, files, small, corpus, tmp_path):
+    run = pyromt.fit(name, tmp_path / "run", steps=10, device="cuda", **files | small)
+    pyromt.fit(name, run, resume=True, steps=12, device="cpu")
+    pyromt.fit(name, run, resume=True, steps=14, device="cuda")
+    on_gpu, on_cpu = (pyromt.load(run, device=device) for device in ("cuda", "cpu"))
+    scores = [use_everything(system, corpus)[2] for system in (on_gpu, on_cpu)]
+    assert scores[0] == pytest.approx(scores[1], rel=0.01)
