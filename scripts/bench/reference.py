@@ -1,0 +1,69 @@
+"""The reference job, and running one side of a comparison in a process of its own."""
+
+import os
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pyromt import Corpus
+from pyromt.data.text import read_lines
+
+NETWORK: dict[str, Any] = {
+    "size": "compact",
+    "dropout": 0.1,
+    "word_dropout": 0.0,
+    "label_smoothing": 0.1,
+}
+BATCH_TOKENS = 4096
+VOCABULARY = 8000
+THREADS = 2
+PEERS = Path(__file__).parent / "peers"
+# The peers get what `pyromt fit` sets for itself.
+TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+
+
+@dataclass(frozen=True)
+class Job:
+    """Multi30k de-en, as text for pyromt and as the same pieces for the peers."""
+
+    multi30k: Path
+    scratch: Path
+
+    def text(self, split: str) -> list[Path]:
+        return [self.multi30k / f"{split}.{language}.gz" for language in ("de", "en")]
+
+    def pieces(self, split: str) -> list[Path]:
+        return [self.scratch / f"{split}.{language}" for language in ("de", "en")]
+
+    @property
+    def vocabulary(self) -> Path:
+        return self.scratch / "pieces"
+
+    def prepare(self) -> Corpus:
+        corpus = Corpus.read(*self.text("train")).encode(VOCABULARY)
+        vocabulary = corpus.vocabulary
+        # The peers split on white space, so none may stay inside a piece.
+        names = ["_".join(f"<{vocabulary.piece(i)}>".split())[1:-1] for i in range(len(vocabulary))]
+        self.vocabulary.write_bytes("".join(f"{name}\n" for name in names).encode())
+        for split in ("train", "val"):
+            for text, pieces in zip(self.text(split), self.pieces(split), strict=True):
+                encoded = vocabulary.encode(list(read_lines(text)))
+                lines = (" ".join(names[i] for i in ids[:-1]) + "\n" for ids in encoded)
+                pieces.write_bytes("".join(lines).encode())
+        return corpus
+
+
+def run(*command: Any, **environment: str) -> tuple[str, float]:
+    """A command's last line of output, and its peak memory in megabytes."""
+    environment = os.environ | {"OMP_NUM_THREADS": str(THREADS)} | environment
+    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
+        process = subprocess.Popen(map(str, command), stdout=out, stderr=errors, env=environment)  # type: ignore
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+        out.seek(0)
+        errors.seek(0)
+        if process.returncode:
+            raise RuntimeError(errors.read().decode())
+        return out.read().decode().splitlines()[-1], usage.ru_maxrss / 1024

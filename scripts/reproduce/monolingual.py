@@ -1,0 +1,38 @@
+"""The first 5,000 pairs of Multi30k, with and without monolingual image descriptions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+from experiment import SHORT, Experiment, Row
+
+from pyromt.data.text import read_aligned
+
+PAIRS, STEPS = 5000, 1500
+
+
+@dataclass(kw_only=True)
+class Monolingual(Experiment):
+    descriptions: Path
+    """The folder data/task2/raw of github.com/multi30k/dataset."""
+
+    def run(self) -> None:
+        pairs = list(zip(*read_aligned(self.files("train")), strict=True))
+        # Descriptions of the other images, so that none of them paraphrases a pair.
+        unpaired = read_aligned([self.descriptions / f"train.1.{side}.gz" for side in ("de", "en")])
+        source, target = self.write("unpaired", list(zip(*unpaired, strict=True))[PAIRS:])
+        annealed = {"anneal_steps": STEPS // 5}
+        rows = [
+            Row("transformer", "transformer"),
+            Row("dcvae", "dcvae", annealed, "transformer"),
+            Row("dcvae, source text", "dcvae", annealed | {"source_text": source}, "dcvae"),
+            Row("micvae", "micvae", {}, "transformer"),
+            Row("micvae, source text", "micvae", {"source_text": source}, "micvae"),
+            Row("micvae, target text", "micvae", {"target_text": target}, "micvae"),
+        ]
+        train = self.write("few", pairs[:PAIRS])
+        self.print_table("monolingual", rows, train=train, steps=STEPS, **SHORT)
+
+
+if __name__ == "__main__":
+    tyro.cli(Monolingual, description=__doc__).run()
