@@ -60,8 +60,9 @@ def reference_job(source: Path, target: Path, pieces: Path, accumulate: int) -> 
             "optim": "adam",
             "learning_rate": 5e-4,
             "max_grad_norm": 0,
-            "compute_dtype": "bf16",
-            "use_amp": False,  # bf16 weights throughout; autocast is no faster
+            # Emulated bf16 is slower than float32.
+            "compute_dtype": "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32",
+            "use_amp": False,  # one format throughout; autocast is no faster
             "log_attention_entropy": False,
         },
     )
