@@ -8,7 +8,7 @@ from experiment import SHORT, Experiment, Row
 
 from pyromt.data.text import read_aligned
 
-PAIRS, STEPS = 5000, 1500
+PAIRS, STEPS = 5000, 1000
 
 
 @dataclass(kw_only=True)

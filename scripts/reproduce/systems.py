@@ -3,7 +3,7 @@
 import tyro
 from experiment import SHORT, Experiment, Row
 
-STEPS = 2500
+STEPS = 1500
 ANNEALED = {"anneal_steps": STEPS // 5}
 ROWS = [
     Row("transformer", "transformer"),
