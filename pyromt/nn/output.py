@@ -102,8 +102,8 @@ class Output:
             at_least_float32(word_logits(part, table)).log_softmax(-1) for part in (states, shifts)
         )
         # In float64, or it underflows where the two parts favour different words.
-        products = of_draw.double().exp() @ of_word.double().exp().mT  # [B, draws, T]
-        normaliser = products.log().to(of_word.dtype)
+        by_draw, by_word = (part.to(torch.float64, copy=True).exp_() for part in (of_draw, of_word))
+        normaliser = (by_draw @ by_word.mT).log().to(of_word.dtype)  # [B, draws, T]
 
         def combined(word_part: Tensor, draw_part: Tensor) -> Tensor:
             total = word_part[:, None] + draw_part - normaliser
