@@ -8,7 +8,8 @@
               + sum_v w_v log p_bow(v | z)                                   Eq. 11
 
 McCarthy, Li, Gu and Dong (2020). The networks and the guide are DCVAE's. Means run over the
-batch, so this is not a bound on log p(y | x). Prior matching is an addition to the paper.
+batch, so this is not a bound on log p(y | x). Unlike the paper, `own_kl` leaves a share of Eq. 6's
+weight on each sentence's own KL, which alone teaches a source to predict its z.
 """
 
 from dataclasses import dataclass
@@ -18,15 +19,7 @@ import pyro
 
 from pyromt.data.batch import Batch
 from pyromt.distributions import Words
-from pyromt.infer import (
-    ELBO,
-    AggregateKL,
-    Annealing,
-    BagOfWordsTerm,
-    LabelSmoothing,
-    PriorMatching,
-    Term,
-)
+from pyromt.infer import ELBO, AggregateKL, Annealing, BagOfWordsTerm, LabelSmoothing, Term
 from pyromt.nn.decoder import TransformerDecoder
 from pyromt.nn.output import bag_of_words
 from pyromt.settings import Natural, Share, Weight
@@ -38,12 +31,12 @@ from .dcvae import DCVAE, DCVAESettings
 class MICVAESettings(DCVAESettings):
     aggregate_kl: bool = True
     """Take the KL between batch means. Without it, each sentence pays its own, as in DCVAE."""
+    own_kl: Share = 0.4
+    """The share of each sentence's own KL that stays beside the aggregate. The paper has 0."""
     bow_weight: Weight = 1.0
     """Weight of the bag-of-words term; 0 switches it off."""
     mixture: Share = 0.1
     """The bag of words' share of each word's probability; 0 switches it off."""
-    prior_matching: Weight = 1.0
-    """Weight of KL(stopgrad(q) || p), which goes with the aggregate KL. The paper has 0."""
     guide_reads: Literal["pair", "target"] = "target"
     """Whether the guide is q(z|x,y) or q(z|y)."""
     anneal_steps: Natural = 0
@@ -53,7 +46,7 @@ class MICVAESettings(DCVAESettings):
 class MICVAE(DCVAE):
     Settings = MICVAESettings
     settings: MICVAESettings  # type: ignore
-    remedy = "Keep --aggregate-kl on, raise --bow-weight, or train on larger batches."
+    remedy = "Keep --aggregate-kl on, lower --own-kl, or raise --bow-weight."
 
     def model(self, batch: Batch) -> None:
         self.register()
@@ -74,5 +67,5 @@ class MICVAE(DCVAE):
             BagOfWordsTerm("y", settings.bow_weight),
         ]
         if settings.aggregate_kl:
-            terms += [AggregateKL("z*"), PriorMatching("z", settings.prior_matching)]
+            terms.append(AggregateKL("z*", settings.own_kl))
         return ELBO(*terms, *self.score_functions())

@@ -23,7 +23,7 @@ class Decoding(Settings):
     length_penalty: Weight = 1.0
     """The beam ranks by log-probability over length to this power."""
     latent: Literal["mean", "mode", "sample", "soft"] | None = None
-    """The value taken from p(z|x). By default its mean, or a fresh draw for each sample."""
+    """The value taken from p(z|x). By default its mode, or a fresh draw for each sample."""
     code: tuple[float, ...] | None = None
     """Set z instead: a value for each categorical variable or Gaussian dimension. After FILE."""
     min_pieces: Natural | None = None

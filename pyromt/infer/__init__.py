@@ -8,7 +8,6 @@ from pyromt.infer.terms import (
     Annealing,
     BagOfWordsTerm,
     LabelSmoothing,
-    PriorMatching,
     ScoreFunction,
 )
 
@@ -21,7 +20,6 @@ __all__ = [
     "LabelSmoothing",
     "NotFinite",
     "Objective",
-    "PriorMatching",
     "ScoreFunction",
     "Site",
     "Term",

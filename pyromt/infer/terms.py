@@ -47,37 +47,22 @@ class Annealing(Term):
 class AggregateKL(Term):
     """Charges each sentence KL(mean q || mean p) of its batch, in place of its own KL.
 
-    For categorical variables. The mutual information between z and the data then goes free.
+    For categorical variables. The mutual information between z and the data then goes free,
+    unless the own KL keeps `own_share` of the weight.
     """
 
-    def __init__(self, sites: str) -> None:
+    def __init__(self, sites: str, own_share: float = 0.0) -> None:
         super().__init__()
-        self.sites = sites
+        self.sites, self.own_share = sites, own_share
 
     def forward(self, objective: Objective) -> None:
         for site in objective.latents(self.sites):
             own = f"kl.{site.name}"
             q, p = (_batch_mean(_logits(side), site.mask) for side in (site.guide, site.model))
             kl = kl_divergence(q, p).sum(-1, keepdim=True).expand_as(objective.parts[own])
-            objective.add(f"aggregate_kl.{site.name}", site.scaled(kl), objective.weights[own])
-            objective.weights[own] = 0
-
-
-class PriorMatching(Term):
-    """Subtracts KL(stopgrad(q) || p): each sentence's prior learns to predict its guide.
-
-    The aggregate KL alone cannot tell one sentence's prior from another's.
-    """
-
-    def __init__(self, sites: str, weight: float) -> None:
-        super().__init__()
-        self.sites, self.weight = sites, weight
-
-    def forward(self, objective: Objective) -> None:
-        for site in objective.latents(self.sites):
-            q, p = GumbelOneHot(_logits(site.guide).detach()), GumbelOneHot(_logits(site.model))
-            kl = kl_divergence(q, p).sum(-1)
-            objective.add(f"prior_matching.{site.name}", site.scaled(kl), -self.weight)
+            weight = objective.weights[own] * (1 - self.own_share)
+            objective.add(f"aggregate_kl.{site.name}", site.scaled(kl), weight)
+            objective.weights[own] *= self.own_share
 
 
 class BagOfWordsTerm(Term):

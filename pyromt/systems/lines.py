@@ -84,7 +84,7 @@ class LineTranslator:
 
     def _run(self, sources: Encoded, job: _Job) -> list[list[Translation]]:
         decoding, device = self.decoding, self.system.device
-        pick = partial(choose, how=decoding.latent or ("sample" if job.draws else "mean"))
+        pick = partial(choose, how=decoding.latent or ("sample" if job.draws else "mode"))
         if decoding.code is not None:
             pick = partial(from_code, code=decoding.code)
         source = move(sources.padded(job.rows), device)

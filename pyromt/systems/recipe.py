@@ -10,7 +10,7 @@ from pyromt.systems.system import SystemSettings
 
 SIZES = {
     "tiny": Shape(layers=2, width=96, feed_forward=192, heads=4),
-    "compact": Shape(layers=3, width=256, feed_forward=1024, heads=4),
+    "compact": Shape(layers=3, width=128, feed_forward=512, heads=4),
     "small": Shape(layers=4, width=256, feed_forward=1024, heads=4),
     "base": Shape(layers=6, width=512, feed_forward=2048, heads=8),
 }
@@ -31,7 +31,7 @@ DEMO_OPTIONS: dict[str, Any] = {
 @dataclass(kw_only=True)
 class TransformerSettings(SystemSettings):
     size: Literal["tiny", "compact", "small", "base"] = "compact"
-    """Layers x width: tiny 2 x 96, compact 3 x 256, and the paper's small 4 x 256, base 6 x 512."""
+    """Layers x width: tiny 2 x 96, compact 3 x 128, and the paper's small 4 x 256, base 6 x 512."""
     layers: Count | None = None
     """Layers in each of the encoder and the decoder. This and the next three override --size."""
     width: Count | None = None
@@ -40,7 +40,7 @@ class TransformerSettings(SystemSettings):
     """Inner width of the feed-forward layers."""
     heads: Count | None = None
     """Attention heads."""
-    dropout: Share = 0.3
+    dropout: Share = 0.2
     """Dropout on embeddings and on each sublayer's output."""
     word_dropout: Share = 0.1
     """Share of the decoder's input words replaced by UNK. The paper uses 0.4."""

@@ -47,9 +47,9 @@ class Training(Session, Data):
     """The most BPE pieces, for both languages together."""
     batch_tokens: Count = 2048
     """The most pieces on either side of a batch, padding included."""
-    learning_rate: Positive = 2e-3
+    learning_rate: Positive = 4e-3
     """The peak, after which the rate falls with the inverse square root of the step."""
-    warmup: Count = 600
+    warmup: Count = 400
     """Steps to reach the peak learning rate."""
     weight_decay: Weight = 0.05
     """AdamW's decoupled weight decay."""

@@ -35,8 +35,8 @@ def micvae_loss(system: Any, batch: Batch) -> Tensor:
     means = (GumbelOneHot(side.logits.logsumexp(0)) for side in (q, p))
     return (
         _smoothed_nll(system, output, x, batch)
-        + len(batch) * kl_divergence(*means).sum()
-        + settings.prior_matching * kl_divergence(GumbelOneHot(q.logits.detach()), p).sum()
+        + (1 - settings.own_kl) * len(batch) * kl_divergence(*means).sum()
+        + settings.own_kl * kl_divergence(q, p).sum()
         - settings.bow_weight * (bag_weights(target, bag.shape[1]) * bag.gather(1, target)).sum()
     )
 

@@ -11,7 +11,9 @@ from pyromt import Corpus
 from pyromt.data.text import read_lines
 
 NETWORK: dict[str, Any] = {
-    "size": "compact",
+    "layers": 3,
+    "width": 256,
+    "feed_forward": 1024,
     "dropout": 0.1,
     "word_dropout": 0.0,
     "label_smoothing": 0.1,

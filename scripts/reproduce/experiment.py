@@ -18,16 +18,8 @@ from pyromt.metrics.bootstrap import bleu_difference
 from pyromt.systems.translator import Translator
 from pyromt.train.run import Run
 
-# A network and a schedule that suit a few minutes of training on one core.
-SHORT: dict[str, Any] = {
-    "layers": 2,
-    "width": 128,
-    "feed_forward": 512,
-    "vocabulary_size": 4000,
-    "dropout": 0.1,
-    "learning_rate": 4e-3,
-    "warmup": 400,
-}
+# What suits ten minutes of training on one core.
+SHORT: dict[str, Any] = {"layers": 2, "vocabulary_size": 4000, "dropout": 0.1}
 COLUMNS = {
     "nll": "NLL",
     "kl": "KL",

@@ -12,7 +12,7 @@ ROWS = [
     Row("micvae", "micvae", {}, "transformer"),
     Row("micvae, no bag of words", "micvae", {"bow_weight": 0, "mixture": 0}, "transformer"),
     Row("micvae, no aggregate KL", "micvae", {"aggregate_kl": False} | ANNEALED, "transformer"),
-    Row("micvae, no prior matching", "micvae", {"prior_matching": 0}, "transformer"),
+    Row("micvae, no own KL", "micvae", {"own_kl": 0}, "transformer"),
 ]
 
 if __name__ == "__main__":

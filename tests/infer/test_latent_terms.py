@@ -9,7 +9,7 @@ from pyro import poutine
 from torch.testing import assert_close
 
 from pyromt.distributions import GumbelOneHot
-from pyromt.infer import ELBO, AggregateKL, Annealing, PriorMatching, ScoreFunction
+from pyromt.infer import ELBO, AggregateKL, Annealing, ScoreFunction
 from pyromt.metrics.collapse import information
 
 ALL, SOME = torch.tensor([True, True, True]), torch.tensor([True, False, True])
@@ -79,9 +79,11 @@ def test_aggregate_kl_is_the_kl_of_batch_means_for_each_sentence(case, assert_ma
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
-def test_prior_matching_moves_only_the_prior(case, assert_maximises):
-    elbo = ELBO(PriorMatching("z", 0.3))
-    assert_maximises(elbo, Toy(**case), lambda q, p: kl(q, p) + 0.3 * kl(q.detach(), p))
+def test_aggregate_kl_can_leave_a_share_to_the_own_kl(case, assert_maximises):
+    def penalty(q, p):
+        return 0.3 * kl(q, p) + 0.7 * len(q) * kl(q.mean(0), p.mean(0))
+
+    assert_maximises(ELBO(AggregateKL("z", own_share=0.3)), Toy(**case), penalty)
 
 
 @pytest.mark.parametrize("shape", [(2, 3), (4,)])

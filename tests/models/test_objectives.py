@@ -177,8 +177,8 @@ def test_the_dcvae_bound_falls_short_by_the_kl_to_the_true_posterior(make):
     "changes",
     [
         {},
-        {"prior_matching": 0.5},
-        {"aggregate_kl": False, "prior_matching": 0.5},
+        {"own_kl": 0.5},
+        {"aggregate_kl": False, "own_kl": 0.5},
         {"bow_weight": 0.0},
         {"bow_weight": 2.0},
         {"mixture": 0.0},
@@ -189,7 +189,7 @@ def test_the_dcvae_bound_falls_short_by_the_kl_to_the_true_posterior(make):
     ids=str,
 )
 def test_micvae(changes, make):
-    paper = {"bow_weight": 1.0, "mixture": 0.1, "prior_matching": 0.0, "guide_reads": "target"}
+    paper = {"bow_weight": 1.0, "mixture": 0.1, "own_kl": 0.0, "guide_reads": "target"}
     system = make(MICVAE, **SMALL, **paper | changes)
     loss, settings = loss_of(system), system.settings
     evidence = PAIRS.pair if settings.guide_reads == "pair" else [PAIRS.target]
@@ -198,8 +198,8 @@ def test_micvae(changes, make):
     objective = likelihoods(system, codes, settings.mixture).sum()
     objective += settings.bow_weight * bag_term(system, codes)
     if settings.aggregate_kl:
-        objective -= len(q) * kl(q.mean(0), p.mean(0))  # Eq. 6, summed over the sentences
-        objective -= settings.prior_matching * kl(q.detach(), p)
+        aggregate = len(q) * kl(q.mean(0), p.mean(0))  # Eq. 6, summed over the sentences
+        objective -= (1 - settings.own_kl) * aggregate + settings.own_kl * kl(q, p)
     else:
         objective -= kl(q, p)
     assert_maximises(system, loss, objective)
@@ -225,7 +225,7 @@ def test_the_monolingual_term_subtracts_its_kl(model, side, make):
 
 
 def test_without_a_relaxation_micvaes_mean_gradient_is_exact(make):
-    settings = {"relaxation": "none", "label_smoothing": 0.1, "prior_matching": 0.0}
+    settings = {"relaxation": "none", "label_smoothing": 0.1, "own_kl": 0.0}
     system = make(MICVAE, variables=1, values=2, guide_reads="target", **settings)
     q, p = categoricals(system, PAIRS.target), categoricals(system, PAIRS.source)
     loss, objective = 0, -3 * kl(q.mean(0), p.mean(0))
