@@ -81,7 +81,7 @@ class Experiment:
                 gain,
                 f"{result['chrf']:.1f}",
             ]
-            collapse = [f"{result[key]:.3f}" if key in result else "" for key in COLUMNS]
+            collapse = [f"{result[key]:z.3f}" if key in result else "" for key in COLUMNS]
             lines.append([row.name, *scores, *collapse])
         print("\n".join(f"| {' | '.join(map(str, line))} |" for line in lines))
 

@@ -21,17 +21,14 @@ class Monolingual(Experiment):
         # Descriptions of the other images, so that none of them paraphrases a pair.
         unpaired = read_aligned([self.descriptions / f"train.1.{side}.gz" for side in ("de", "en")])
         source, target = self.write("unpaired", list(zip(*unpaired, strict=True))[PAIRS:])
-        annealed = {"anneal_steps": STEPS // 5}
         rows = [
             Row("transformer", "transformer"),
-            Row("dcvae", "dcvae", annealed, "transformer"),
-            Row("dcvae, source text", "dcvae", annealed | {"source_text": source}, "dcvae"),
             Row("micvae", "micvae", {}, "transformer"),
             Row("micvae, source text", "micvae", {"source_text": source}, "micvae"),
             Row("micvae, target text", "micvae", {"target_text": target}, "micvae"),
         ]
         train = self.write("few", pairs[:PAIRS])
-        self.print_table("monolingual", rows, train=train, steps=STEPS, **SHORT)
+        self.print_table("monolingual", rows, train=train, steps=STEPS, batch_tokens=1024, **SHORT)
 
 
 if __name__ == "__main__":

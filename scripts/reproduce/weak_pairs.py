@@ -5,9 +5,10 @@ from pathlib import Path
 
 import tyro
 from experiment import SHORT, Experiment, Row
-from systems import STEPS
 
 from pyromt.data.text import read_aligned
+
+STEPS = 1000
 
 
 @dataclass(kw_only=True)
