@@ -8,11 +8,12 @@ if TYPE_CHECKING:
     from pyromt.data.batch import Batch
     from pyromt.data.corpus import Corpus
     from pyromt.errors import UserError
+    from pyromt.metrics.alignment import aer
     from pyromt.systems.zoo import catalogue, find
     from pyromt.train.job import fit
     from pyromt.train.run import load, save
 
-__all__ = ["Batch", "Corpus", "UserError", "catalogue", "find", "fit", "load", "save"]
+__all__ = ["Batch", "Corpus", "UserError", "aer", "catalogue", "find", "fit", "load", "save"]
 
 # In a checkout, models/, guides/ and analysis/ lie beside this package, not inside it.
 if not (Path(__file__).parent / "models").is_dir():
@@ -23,6 +24,7 @@ _HOMES = {
     "Batch": "data.batch",
     "Corpus": "data.corpus",
     "UserError": "errors",
+    "aer": "metrics.alignment",
     "catalogue": "systems.zoo",
     "find": "systems.zoo",
     "fit": "train.job",

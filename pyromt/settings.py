@@ -55,7 +55,8 @@ def check(name: str, value: Any, kind: Any) -> None:
     if origin is Union and value is not None:
         check(name, value, arguments[0])
     elif origin is Literal and value not in arguments:
-        raise UserError(f"{flag(name)} must be one of {', '.join(arguments)}, not {value!r}.")
+        choices = ", ".join(map(str, arguments))
+        raise UserError(f"{flag(name)} must be one of {choices}, not {value!r}.")
     elif origin is Annotated and isinstance(allowed := arguments[1], Allowed):
         number = Integral if arguments[0] is int else Real
         if not (isinstance(value, number) and allowed.holds(value)):

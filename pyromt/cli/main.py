@@ -14,6 +14,7 @@ COMMANDS = {
     "translate": ("predict", "Translate lines by beam search or by sampling."),
     "score": ("predict", "Give log p(target | source) for each pair of lines."),
     "evaluate": ("predict", "Give BLEU, chrF, likelihood and collapse metrics."),
+    "aer": ("align", "Score word links against gold ones."),
 }
 
 

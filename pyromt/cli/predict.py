@@ -1,6 +1,5 @@
 """Commands that use a saved run."""
 
-import json
 import sys
 from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any, Literal
@@ -9,6 +8,7 @@ from tqdm import tqdm
 from tyro.conf import Positional, arg
 
 from pyromt.cli.flags import parse
+from pyromt.cli.results import print_metrics
 from pyromt.data.text import read_aligned, read_lines
 from pyromt.decode.options import Decoding
 from pyromt.errors import UserError
@@ -110,12 +110,4 @@ def evaluate_(arguments: list[str]) -> None:
     sides = read_aligned(flags.files, flags.encoding)
     evaluate = flags.method("evaluate", flags.precision)
     metrics = evaluate(*sides, tokeniser=flags.tokeniser, **asdict(flags.decoding))
-    print(json.dumps(metrics) if flags.json else table(metrics))
-
-
-def table(metrics: dict[str, Any]) -> str:
-    width = max(map(len, metrics))
-    return "\n".join(
-        f"{name:<{width}}  {value:{'.3f' if isinstance(value, float) else ''}}"
-        for name, value in metrics.items()
-    )
+    print_metrics(metrics, flags.json)

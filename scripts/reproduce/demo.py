@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyromt
 from pyromt.analysis.codes import pick_codes  # pyright: ignore[reportMissingImports]
-from pyromt.cli.predict import table
+from pyromt.cli.results import print_metrics
 from pyromt.data.demo import register_of, sentences
 from pyromt.hardware import keep_freed_memory
 from pyromt.metrics.translation import bleu_and_chrf
@@ -37,7 +37,7 @@ def show(run: Path) -> dict[str, float]:
         for register, texts in outputs.items():
             print(f"  {register + ' code':<9} {texts[index]}")
     print(f"\nOn {len(test)} synthetic test sentences, with both registers as references:\n")
-    print(table(metrics))
+    print_metrics(metrics)
     return metrics
 
 

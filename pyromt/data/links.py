@@ -1,0 +1,61 @@
+"""Files of word links, as aligners print them and as people annotate them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pyromt.data.text import File, read_lines
+from pyromt.errors import UserError
+
+_PHARAOH = re.compile(r"(\d{1,9})([-?p])(\d{1,9})")
+_NAACL = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})(?:\s+([SP]))?(?:\s+[\d.]+)?", re.IGNORECASE)
+
+
+class Link(NamedTuple):
+    """All three count from 0."""
+
+    sentence: int
+    source: int
+    target: int
+
+
+@dataclass(frozen=True)
+class Links:
+    sentences: int
+    sure: frozenset[Link]
+    possible: frozenset[Link]
+    """The sure links included."""
+    naacl: bool = False
+    """Whether they came from NAACL's format, which leaves no doubt about where counting starts."""
+
+
+def read_links(file: File, encoding: str = "utf-8") -> Links:
+    """Reads a line a sentence, `0-0 1?2 2p3`, or NAACL's line a link, `0001 1 1 S`."""
+    lines = list(read_lines(file, encoding))
+    naacl = bool(_NAACL.fullmatch(next(filter(None, lines), "")))
+    sentences, found = 0 if naacl else len(lines), defaultdict(set)
+    for number, line in enumerate(lines):
+        try:
+            for link, sure in _naacl(line) if naacl else _pharaoh(line, number):
+                sentences = max(sentences, link.sentence + 1)
+                if min(link) >= 0:  # NAACL's position 0 is NULL
+                    found[sure].add(link)
+        except ValueError as error:
+            raise UserError(f"{file}, line {number + 1}: {error}") from None
+    return Links(sentences, frozenset(found[True]), frozenset(found[True] | found[False]), naacl)
+
+
+def _pharaoh(line: str, sentence: int) -> Iterator[tuple[Link, bool]]:
+    for token in line.split():
+        if not (match := _PHARAOH.fullmatch(token)):
+            raise ValueError(f"{token[:40]!r} is not a link such as 0-1, or 0?1 if only possible.")
+        yield Link(sentence, int(match[1]), int(match[3])), match[2] == "-"
+
+
+def _naacl(line: str) -> Iterator[tuple[Link, bool]]:
+    if line:
+        if not (match := _NAACL.fullmatch(line)) or int(match[1]) == 0:
+            raise ValueError("expected a sentence number and two positions, from 1, then S or P.")
+        yield Link(*(int(part) - 1 for part in match.groups()[:3])), match[4] not in ("P", "p")
