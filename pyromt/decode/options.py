@@ -20,10 +20,10 @@ class Decoding(Settings):
     """Give this many of the beam's outputs a line, best first."""
     samples: Count | None = None
     """Give this many ancestral samples a line instead of searching."""
-    length_penalty: Weight = 1.0
-    """The beam ranks by log-probability over length to this power."""
-    latent: Literal["mean", "mode", "sample", "soft"] | None = None
-    """The value taken from p(z|x). By default its mode, or a fresh draw for each sample."""
+    length_penalty: Weight | None = None
+    """The beam ranks by log-probability over length to this power. By default the system's own."""
+    latent: Literal["marginal", "mean", "mode", "sample", "soft"] | None = None
+    """How z is taken from p(z|x). By default the beam sums it out and each sample draws it."""
     code: tuple[float, ...] | None = None
     """Set z instead: a value for each categorical variable or Gaussian dimension. After FILE."""
     min_pieces: Natural | None = None
@@ -45,7 +45,7 @@ class Decoding(Settings):
             raise UserError(f"The limits are a beam of {WIDEST_BEAM} and {MOST_OUTPUTS:,} samples.")
         if max(self.min_pieces or 0, self.max_pieces or 0) > LONGEST_OUTPUT:
             raise UserError(f"The limit of --min-pieces and --max-pieces is {LONGEST_OUTPUT:,}.")
-        if self.length_penalty > STRONGEST_PENALTY:
+        if (self.length_penalty or 0) > STRONGEST_PENALTY:
             raise UserError(f"The limit of --length-penalty is {STRONGEST_PENALTY}. Try 0.6 to 2.")
         if self.max_pieces and (self.min_pieces or 0) > self.max_pieces:
             raise UserError("--min-pieces cannot be more than --max-pieces.")

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyromt.data.symbols import EOS
+from pyromt.decode.marginal import Marginal
 from pyromt.errors import Diverged
 from pyromt.nn.decoder import Cache
 from pyromt.nn.output import Output
@@ -26,7 +27,9 @@ class Decoded:
 class Stepper:
     """Next-word probabilities for G groups of hypotheses, within each group's length limits."""
 
-    def __init__(self, cache: Cache, output: Output, limits: Tensor, min_length: int = 0) -> None:
+    def __init__(
+        self, cache: Cache, output: Output | Marginal, limits: Tensor, min_length: int = 0
+    ) -> None:
         self.cache, self.output, self.limits, self.min_length = cache, output, limits, min_length
         self.groups = torch.arange(len(limits), device=limits.device)
         self.length = 0
@@ -36,7 +39,11 @@ class Stepper:
 
         A word that the limits rule out gets 0, and the others keep the model's probability.
         """
-        probabilities = self.output.probabilities(self.cache.step(words, parents))
+        states = self.cache.step(words, parents)
+        if isinstance(self.output, Marginal):
+            probabilities = self.output.probabilities(states, words, parents)
+        else:
+            probabilities = self.output.probabilities(states)
         if probabilities[..., EOS].isnan().any():  # a softmax spreads NaN over its whole row
             raise Diverged
         at_limit = (self.limits <= self.length).nonzero().squeeze(1)

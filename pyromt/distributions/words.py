@@ -1,7 +1,7 @@
 """A sentence, word by word, as one Pyro distribution."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import torch
 from pyro.distributions import TorchDistribution
@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.distributions import constraints
 
 from pyromt.decode.beam import beam_search
+from pyromt.decode.marginal import Marginal
 from pyromt.decode.sampling import ancestral_samples
 from pyromt.decode.stepper import Decoded, Stepper
 from pyromt.nn.decoder import Decoder
@@ -98,8 +99,12 @@ class Words(TorchDistribution):
         min_pieces: int = 1,
         max_pieces: int | None = None,
     ) -> Decoded:
-        """The `width` best outputs of a beam search for each sentence."""
-        return beam_search(self._stepper(1, min_pieces, max_pieces), width, length_penalty)
+        """The `width` best outputs for each sentence, under the mean over any leading draws."""
+        draws = self.batch_shape[:-1].numel()
+        stepper = self._stepper(draws, min_pieces, max_pieces)
+        if draws > 1:
+            stepper.output = Marginal(cast(Output, stepper.output))
+        return beam_search(stepper, width, length_penalty)
 
     def _stepper(self, width: int, min_pieces: int, max_pieces: int | None) -> Stepper:
         lengths = self.decoder.lengths

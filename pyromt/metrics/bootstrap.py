@@ -17,7 +17,7 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         tie = ", tie" if self.low <= 0 <= self.high else ""
-        return f"{self.value:+.1f} ({self.low:+.1f} to {self.high:+.1f}){tie}"
+        return f"{self.value:+z.1f} ({self.low:+.1f} to {self.high:+.1f}){tie}"
 
 
 def bleu_difference(

@@ -14,14 +14,14 @@ from pyromt.data.symbols import PAD
 from pyromt.decode.options import Decoding
 from pyromt.decode.segments import segments
 from pyromt.decode.stepper import Decoded
-from pyromt.distributions.latents import choose, from_code
+from pyromt.distributions.latents import choose, common_draws, from_code
 from pyromt.distributions.words import Words, default_limit
 from pyromt.errors import name_lines
 from pyromt.hardware import batch_budget, seeded, side_by_side
 from pyromt.messages import log
 from pyromt.nn.layout import move
 from pyromt.nn.sharing import shared_work
-from pyromt.systems.prediction import translations
+from pyromt.systems.prediction import Pick, translations
 from pyromt.systems.system import System
 
 # Pyro's handlers and torch's random state belong to the whole process.
@@ -31,7 +31,7 @@ _one_model_at_a_time = threading.Lock()
 class Translation(NamedTuple):
     text: str
     log_prob: float
-    """Of its pieces and EOS, given the source and the chosen z."""
+    """Of its pieces and EOS, given the source and z if one was chosen."""
     cut_off: bool = False
     """Whether the length limit ended it."""
 
@@ -46,6 +46,8 @@ class _Job(NamedTuple):
 class LineTranslator:
     system: System
     decoding: Decoding
+    marginal_draws: int = 1
+    """The draws of z that a search sums over."""
 
     def translate(self, lines: list[str], first_number: int) -> list[list[Translation]]:
         vocabulary, limit = self.system.vocabulary, self.system.settings.max_length
@@ -76,7 +78,9 @@ class LineTranslator:
     def _jobs(self, sources: Encoded) -> Iterator[_Job]:
         samples, costs = self.decoding.samples, sources.lengths.clip(min=16)
         budget = batch_budget(self.system.device, 12288)
-        for rows in group_by_length(costs * (samples or self.decoding.width), budget):
+        # A draw takes about a third of the memory of a hypothesis.
+        width = max(self.decoding.width, self.marginal_draws // 3)
+        for rows in group_by_length(costs * (samples or width), budget):
             most = max(8, budget // int(costs[rows[0]]) // 8 * 8)
             for done in range(0, samples or 1, most):
                 seed = int(torch.randint(2**62, (), device="cpu"))
@@ -84,23 +88,33 @@ class LineTranslator:
 
     def _run(self, sources: Encoded, job: _Job) -> list[list[Translation]]:
         decoding, device = self.decoding, self.system.device
-        pick = partial(choose, how=decoding.latent or ("sample" if job.draws else "mode"))
-        if decoding.code is not None:
-            pick = partial(from_code, code=decoding.code)
+        pick, seed = self._pick(job)
         source = move(sources.padded(job.rows), device)
         with torch.no_grad(), shared_work():
-            with _one_model_at_a_time, seeded(job.seed, device):
+            with _one_model_at_a_time, seeded(seed, device):
                 words = translations(self.system.model, source, pick, job.draws)
             decoded = self._decode(words, torch.Generator(device).manual_seed(job.seed + 1))
         limits = default_limit(sources.lengths[job.rows]).clip(min=decoding.min_pieces or 0)
         limits[:] = decoding.max_pieces or limits
         return list(self._spell(decoded, limits))
 
+    def _pick(self, job: _Job) -> tuple[Pick, int]:
+        """How to choose z, and the seed to do it under."""
+        how = self.decoding.latent or "marginal"
+        if self.decoding.code is not None:
+            return partial(from_code, code=self.decoding.code), job.seed
+        if how != "marginal":
+            return partial(choose, how=how), job.seed
+        if job.draws:  # an ancestral sample is one from the marginal
+            return partial(choose, how="sample"), job.seed
+        return partial(common_draws, count=self.marginal_draws), 0
+
     def _decode(self, words: Words, noise: torch.Generator) -> Decoded:
         decoding = self.decoding
         if decoding.samples:
             return words.draw(decoding.min_pieces or 0, decoding.max_pieces, noise)
         shortest = 1 if decoding.min_pieces is None else decoding.min_pieces
+        assert decoding.length_penalty is not None
         beam = words.search(decoding.width, decoding.length_penalty, shortest, decoding.max_pieces)
         return Decoded(beam.ids[:, : decoding.nbest], beam.log_probs[:, : decoding.nbest])
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor
@@ -25,10 +25,12 @@ from pyromt.systems.system import Metrics, System
 
 MAX_SCORED_PIECES = 4096
 _LINES_AT_ONCE = 4096
+_MARGINAL_DRAWS = 16
 
 
 class Translator(System):
     criterion = ("chrf", 1)
+    length_penalty: ClassVar[float] = 1.0
 
     def translate(self, lines: Iterable[str], **options: Any) -> list[str]:
         """One translation a line, or `nbest` or `samples` consecutive ones. See `Decoding`."""
@@ -39,12 +41,15 @@ class Translator(System):
         decoding, sources, start = Decoding.of(options), clean_lines(lines), 1
         if decoding.code is not None or decoding.latent:
             self._require_latent()
+        if decoding.length_penalty is None:
+            decoding.length_penalty = self.length_penalty
+        translator = LineTranslator(self, decoding, self._draws_for(_MARGINAL_DRAWS))
         while chunk := list(
             islice(sources, max(1, 32 * _LINES_AT_ONCE // max(32, decoding.outputs)))
         ):
             seed = None if decoding.seed is None else hash((decoding.seed, start))
             with self.predicting(), seeded(seed, self.device):
-                found = LineTranslator(self, decoding).translate(chunk, start)
+                found = translator.translate(chunk, start)
             if cut := [n for n, each in enumerate(found, start) if any(t.cut_off for t in each)]:
                 log.warning(f"Output reached its length limit (--max-pieces): {name_lines(cut)}.")
             yield from found

@@ -31,7 +31,7 @@ class WeakPairs(Experiment):
                 Row(baseline, "transformer", options),
                 Row(f"micvae, {percent}% weak", "micvae", options, baseline),
             ]
-        self.print_table("weak_pairs", rows, steps=STEPS, **SHORT)
+        self.print_table("weak_pairs", rows, steps=STEPS, batch_tokens=1024, **SHORT)
 
 
 if __name__ == "__main__":

@@ -219,7 +219,8 @@ def test_the_monolingual_term_subtracts_its_kl(model, side, make):
     loss = loss_of(system, replace(PAIRS, monolingual={side: TEXT})) - loss_of(system)
     torch.rand(3, 2, 3, dtype=torch.float64)  # the pairs' noise comes first
     q = categoricals(system, TEXT)
-    penalty = len(q) * kl(q.mean(0), 1 / 3) if model is MICVAE else kl(q, 1 / 3)  # Eq. 13
+    own = system.settings.own_kl if model is MICVAE else 1
+    penalty = (1 - own) * len(q) * kl(q.mean(0), 1 / 3) + own * kl(q, 1 / 3)  # Eq. 13 at own = 0
     codes = embed(system, gumbel_softmax(q, system.settings.temperature))
     assert_maximises(system, loss, 0.7 * (reconstruction(system, side, codes) - penalty))
 
