@@ -14,7 +14,7 @@ _NAACL = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})(?:\s+([SP]))?(?:\s+[\d.]
 
 
 class Link(NamedTuple):
-    """All three count from 0."""
+    """Sentences count from 0, and positions as their file has them."""
 
     sentence: int
     source: int
@@ -27,8 +27,8 @@ class Links:
     sure: frozenset[Link]
     possible: frozenset[Link]
     """The sure links included."""
-    naacl: bool = False
-    """Whether they came from NAACL's format, which leaves no doubt about where counting starts."""
+    usual_base: int
+    """Where positions start in files of this format."""
 
 
 def read_links(file: File, encoding: str = "utf-8") -> Links:
@@ -40,11 +40,11 @@ def read_links(file: File, encoding: str = "utf-8") -> Links:
         try:
             for link, sure in _naacl(line) if naacl else _pharaoh(line, number):
                 sentences = max(sentences, link.sentence + 1)
-                if min(link) >= 0:  # NAACL's position 0 is NULL
-                    found[sure].add(link)
+                found[sure].add(link)
         except ValueError as error:
             raise UserError(f"{file}, line {number + 1}: {error}") from None
-    return Links(sentences, frozenset(found[True]), frozenset(found[True] | found[False]), naacl)
+    sure = frozenset(found[True])
+    return Links(sentences, sure, sure | found[False], usual_base=1 if naacl else 0)
 
 
 def _pharaoh(line: str, sentence: int) -> Iterator[tuple[Link, bool]]:
@@ -57,5 +57,5 @@ def _pharaoh(line: str, sentence: int) -> Iterator[tuple[Link, bool]]:
 def _naacl(line: str) -> Iterator[tuple[Link, bool]]:
     if line:
         if not (match := _NAACL.fullmatch(line)) or int(match[1]) == 0:
-            raise ValueError("expected a sentence number and two positions, from 1, then S or P.")
-        yield Link(*(int(part) - 1 for part in match.groups()[:3])), match[4] not in ("P", "p")
+            raise ValueError("expected a sentence number from 1, two positions, then S or P.")
+        yield Link(int(match[1]) - 1, int(match[2]), int(match[3])), match[4] not in ("P", "p")

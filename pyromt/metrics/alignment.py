@@ -1,14 +1,16 @@
 """Alignment error rate (Och and Ney 2003), with a check that both files count words alike."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Literal
 
-from pyromt.data.links import Link, Links, read_links
+from pyromt.data.links import Link, read_links
 from pyromt.data.text import File
 from pyromt.errors import UserError
 from pyromt.settings import Settings
+
+Reading = tuple[int, str]  # a base and an order
 
 _CLEARLY_BETTER = 1.0  # points of AER
 _ENOUGH_LINKS = 20  # to expect one at a first word
@@ -17,7 +19,7 @@ _ENOUGH_LINKS = 20  # to expect one at a first word
 @dataclass(kw_only=True)
 class GoldLayout(Settings):
     gold_base: Literal[0, 1] | None = None
-    """Where the gold's i-j positions start. By default 0, unless the files suggest otherwise."""
+    """Where the gold's positions start. By default 0 for i-j and 1 for NAACL, with a check."""
     gold_order: Literal["same", "swapped"] | None = None
     """The gold's sides against those of the links. By default the same, checked likewise."""
 
@@ -43,49 +45,46 @@ def aer(links: File, gold: File, encoding: str = "utf-8", **options: Any) -> dic
         )
     if not truth.sure:
         raise UserError(f"{gold} has no sure link, so recall and AER are undefined.")
-    if _seems_to_count_from_1(predicted) and layout.gold_base != 0:
+    if predicted.sure != predicted.possible and truth.sure == truth.possible:
         raise UserError(
-            f"{links} has no position 0, so it seems to count from 1. Subtract 1 from its "
-            "positions, or give --gold-base 0 if both files count alike."
+            f"Only {links} has possible links, so it seems to be the gold. Put it last."
         )
-    bases = _bases(truth, layout.gold_base, gold)
+    found = _read_as(predicted.possible, predicted.usual_base)
+    # Gold that is read from -1 fits links that count from 1.
+    bases = [truth.usual_base, 1 - truth.usual_base, -1]
+    if layout.gold_base is not None:
+        bases = [layout.gold_base]
     orders = [layout.gold_order] if layout.gold_order else ["same", "swapped"]
     results = {
-        reading: scores(
-            predicted.possible, _read_as(truth.sure, *reading), _read_as(truth.possible, *reading)
-        )
+        reading: scores(found, _read_as(truth.sure, *reading), _read_as(truth.possible, *reading))
         for reading in product(bases, orders)
     }
     assumed, best = next(iter(results)), min(results, key=lambda each: results[each]["aer"])
     if results[best]["aer"] > results[assumed]["aer"] - _CLEARLY_BETTER:
-        best = (bases[-1] if _seems_to_count_from_1(truth) else bases[0], orders[0])
-    doubts = []
-    if best[0] != assumed[0]:
-        doubts.append("to count from 1: give --gold-base 1, or --gold-base 0 if it does not")
-    if best[1] != assumed[1]:
-        doubts.append("to have its sides swapped: give --gold-order swapped, or same if not")
-    if doubts:
-        raise UserError(f"{gold} seems {'. It also seems '.join(doubts)}.")
+        only_gold_from_1 = _avoids_0(truth.possible) and not _avoids_0(found)
+        best = (1 if only_gold_from_1 and 1 in bases else bases[0], orders[0])
+    if best != assumed:
+        raise UserError(" ".join(_doubts(assumed, best, links, gold)))
     return results[assumed]
 
 
-def _could_count_from_1(links: Links) -> bool:
-    return not links.naacl and all(link.source and link.target for link in links.possible)
+def _avoids_0(links: Set[Link]) -> bool:
+    return len(links) >= _ENOUGH_LINKS and all(link.source and link.target for link in links)
 
 
-def _seems_to_count_from_1(links: Links) -> bool:
-    return len(links.possible) >= _ENOUGH_LINKS and _could_count_from_1(links)
-
-
-def _bases(truth: Links, given: int | None, name: File) -> list[int]:
-    """What may still have to be taken off the gold's positions, the usual amount first."""
-    if _could_count_from_1(truth):
-        return [0, 1] if given is None else [given]
-    if given == 1 and not truth.naacl:
-        raise UserError(f"{name} has a position 0, so it does not count from 1. Drop --gold-base.")
-    return [0]
-
-
-def _read_as(links: Set[Link], base: int, order: str) -> set[Link]:
+def _read_as(links: Set[Link], base: int, order: str = "same") -> set[Link]:
+    """Counting from 0. In a file that counts from 1, position 0 is NULL."""
     step = 1 if order == "same" else -1
-    return {Link(sentence, *(i - base, j - base)[::step]) for sentence, i, j in links}
+    return {Link(n, *(i - base, j - base)[::step]) for n, i, j in links if min(i, j) >= base}
+
+
+def _doubts(assumed: Reading, likelier: Reading, links: File, gold: File) -> Iterator[str]:
+    usual, base = assumed[0], likelier[0]
+    if base == 1 != usual:
+        yield f"{gold} seems to count from 1: give --gold-base 1, or 0 if it does not."
+    elif base == -1:
+        yield f"{links} seems to count from 1: subtract 1, or give --gold-base {usual} if not."
+    elif base != usual:
+        yield f"{gold} and {links} seem to count alike: give --gold-base 0, or 1 if they do not."
+    if likelier[1] != assumed[1]:
+        yield f"{gold} seems to have its sides swapped: give --gold-order swapped, or same if not."

@@ -39,7 +39,12 @@ class Output:
     bag_weight: float = 0.0
 
     def mixed_with(self, bag: Tensor | None, weight: float) -> "Output":
-        return replace(self, bag=bag, bag_weight=weight)
+        shift = self.shift
+        if bag is not None and (shift is None or shift.dim() < bag.dim()):
+            # The shift's shape is what says how many draws there are.
+            zeros = bag.new_zeros(*bag.shape[:-1], self.embedding.table.shape[1])
+            shift = zeros if shift is None else shift + zeros
+        return replace(self, shift=shift, bag=bag, bag_weight=weight)
 
     def score(self, states: Tensor, ids: Tensor) -> WordScores:
         """Scores `ids` [B, T] from their packed decoder states."""

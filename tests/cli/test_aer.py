@@ -70,7 +70,25 @@ def test_gold_from_1_is_noticed_even_with_no_links_to_compare(aer):
 
 def test_flags_overrule_the_check(aer):
     assert scores(aer(shuffled(0), shuffled(0, step=-1), "--gold-order", "same"))["aer"] > 50
-    assert scores(aer(shuffled(0, base=1), shuffled(0, base=1), "--gold-base", "0"))["aer"] == 0
+
+
+def test_files_that_both_count_from_1_need_no_flag(aer):
+    assert scores(aer(shuffled(0, base=1), shuffled(0, base=1)))["aer"] == 0
+
+
+def test_a_null_link_does_not_hide_that_gold_counts_from_1(aer):
+    gold = "0-3 " + shuffled(0, base=1)
+    assert "--gold-base 1" in aer(shuffled(0), gold).refusal
+    assert scores(aer(shuffled(0), gold, "--gold-base", "1"))["aer"] == 0
+
+
+@pytest.mark.parametrize("base", [0, 1])
+def test_naacl_gold_that_counts_as_the_links_do(aer, base):
+    links = shuffled(0, base)
+    lines = enumerate(links.splitlines(), 1)
+    gold = "".join(f"{n} {ij.replace('-', ' ')} S\n" for n, line in lines for ij in line.split())
+    assert "--gold-base 0" in aer(links, gold).refusal
+    assert scores(aer(links, gold, "--gold-base", "0"))["aer"] == 0
 
 
 @pytest.mark.parametrize(
@@ -81,8 +99,8 @@ def test_flags_overrule_the_check(aer):
         (LINKS, "0-0\nHund-dog\n0-0\n", [], "gold, line 2: 'Hund-dog' is not a link"),
         (LINKS, "1 1 1 S\n0 1 1 S\n", [], "gold, line 2: expected a sentence number"),
         (LINKS, "0?0\n\n\n", [], "no sure link"),
-        (LINKS, GOLD, ["--gold-base", "1"], "has a position 0"),
-        (shuffled(0, base=1), shuffled(0), [], "links has no position 0"),
+        (GOLD, LINKS, [], "seems to be the gold"),
+        (shuffled(0, base=1), shuffled(0), [], "links seems to count from 1"),
     ],
 )
 def test_refusals(aer, links, gold, flags, message):

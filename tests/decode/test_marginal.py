@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pad_sequence
 from pyromt.data.symbols import EOS, PAD
 from pyromt.distributions import Words
 from pyromt.models.micvae import MICVAE
-from pyromt.nn.output import bag_of_words
+from pyromt.nn.output import Output, bag_of_words
 
 
 def with_z(words, z, mixture):
@@ -47,3 +47,13 @@ def test_a_translation_depends_on_neither_its_neighbours_nor_the_random_state(co
     together = [found[0].log_prob for found in system.candidates(lines, max_pieces=4)]
     alone = [next(system.candidates([line], max_pieces=4))[0].log_prob for line in lines]
     assert alone == pytest.approx(together, abs=1e-4)
+
+
+def test_z_may_reach_the_words_through_the_bag_alone(toy):
+    words = toy(9).words()
+    embedding = words.output.embedding
+    bag = bag_of_words(embedding, torch.randn(4, 3, 8).double())
+    found = Words(words.decoder, Output(embedding).mixed_with(bag, 0.5)).search(2, max_pieces=3)
+    each = [Words(words.decoder, Output(embedding, bag=draw, bag_weight=0.5)) for draw in bag]
+    expected = torch.stack([draw.log_prob(found.ids[:, 0]) for draw in each]).exp().mean(0).log()
+    assert found.log_probs[:, 0].tolist() == pytest.approx(expected.tolist(), abs=1e-4)
