@@ -1,5 +1,6 @@
 """The package as users get it: built, installed, and run away from the checkout."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -58,7 +59,8 @@ def test_fits_and_translates_in_a_folder_with_its_own_models(installed, tmp_path
 
     for model, mixture in (("micvae", 0.1), ("models/micvae.py", 0.25)):
         out = run(pyromt, "fit", model, "--steps=2", "--max-length=24", cwd=folder).strip()
-        assert f'"mixture": {mixture},' in (folder / out / "settings.json").read_text()
+        description = json.loads((folder / out / "settings.json").read_text())
+        assert description["settings"]["mixture"] == mixture
         own = ["--model", model] if model != "micvae" else []
         lines = run(pyromt, "translate", out, *own, input="I see you.\n\nYou see.\n", cwd=folder)
         assert [bool(line) for line in lines.split("\n")] == [True, False, True, False]

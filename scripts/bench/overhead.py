@@ -28,8 +28,9 @@ def transformer_loss(system: Any, batch: Batch) -> Tensor:
 
 def micvae_loss(system: Any, batch: Batch) -> Tensor:
     (source, target), embedding, settings = batch.pair, system.network.embedding, system.settings
-    q, x = system.posterior(target).base_dist, system.network.encode(source)
-    code, p = system.latent.embed(q.rsample()), system.latent(x).base_dist
+    q = system.posterior(target).base_dist
+    code, x = system.latent.embed(q.rsample()), system.network.encode(source)
+    p = system.latent(x).base_dist
     bag = bag_of_words(embedding, code)
     output = system.output(embedding, code).mixed_with(bag, settings.mixture)
     means = (GumbelOneHot(side.logits.logsumexp(0)) for side in (q, p))
