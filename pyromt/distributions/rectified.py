@@ -47,19 +47,26 @@ class Gate(TorchDistribution):
         return at_1.exp() + _integral(lambda h: h * self.log_density(h).exp(), like=at_1)
 
     def entropy(self) -> Tensor:
-        return -self._expected_log_prob(self)
+        at_0, at_1 = self.log_masses()
 
-    def _expected_log_prob(self, other: "Gate") -> Tensor:
-        (q0, q1), (p0, p1) = self.log_masses(), other.log_masses()
-        ends = q0.exp() * p0 + q1.exp() * p1
-        return ends + _integral(lambda h: self.log_density(h).exp() * other.log_density(h), ends)
+        def integrand(h: Tensor) -> Tensor:
+            log_g = self.log_density(h)
+            return log_g.exp() * log_g
+
+        return -at_0.exp() * at_0 - at_1.exp() * at_1 - _integral(integrand, like=at_0)
 
 
 @register_kl(Gate, Gate)
 def _kl(q: Gate, p: Gate) -> Tensor:
     """By quadrature. A sampled KL has the wrong gradient: it misses the jumps at 0 and 1."""
-    shape = torch.broadcast_shapes(q.batch_shape, p.batch_shape)
-    return q._expected_log_prob(q).expand(shape) - q._expected_log_prob(p)
+    (q0, q1), (p0, p1) = q.log_masses(), p.log_masses()
+    ends = q0.exp() * (q0 - p0) + q1.exp() * (q1 - p1)
+
+    def integrand(h: Tensor) -> Tensor:
+        log_g = q.log_density(h)
+        return log_g.exp() * (log_g - p.log_density(h))
+
+    return ends + _integral(integrand, like=ends)
 
 
 class Rectified(Gate):

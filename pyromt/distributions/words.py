@@ -1,7 +1,7 @@
 """A sentence, word by word, as one Pyro distribution."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import torch
 from pyro.distributions import TorchDistribution
@@ -101,12 +101,12 @@ class Words(TorchDistribution):
     ) -> Decoded:
         """The `width` best outputs for each sentence, under the mean over any leading draws."""
         draws = self.batch_shape[:-1].numel()
-        stepper = self._stepper(draws, min_pieces, max_pieces)
-        if draws > 1:
-            stepper.output = Marginal(cast(Output, stepper.output))
+        stepper = self._stepper(draws, min_pieces, max_pieces, marginal=draws > 1)
         return beam_search(stepper, width, length_penalty)
 
-    def _stepper(self, width: int, min_pieces: int, max_pieces: int | None) -> Stepper:
+    def _stepper(
+        self, width: int, min_pieces: int, max_pieces: int | None, marginal: bool = False
+    ) -> Stepper:
         lengths = self.decoder.lengths
         groups_each = self.batch_shape[:-1].numel() // width
         sources = torch.arange(len(lengths), device=lengths.device).repeat_interleave(groups_each)
@@ -118,7 +118,8 @@ class Words(TorchDistribution):
             return _by_draw(part, self.batch_shape).transpose(0, 1).reshape(len(sources), width, -1)
 
         output = self.output.for_groups(arrange)
-        return Stepper(self.decoder.start(sources), output, limits[sources], min_pieces)
+        next_word = Marginal(output) if marginal else output
+        return Stepper(self.decoder.start(sources), next_word, limits[sources], min_pieces)
 
 
 def _by_draw(part: Tensor, batch_shape: torch.Size) -> Tensor:

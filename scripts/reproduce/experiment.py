@@ -102,3 +102,14 @@ class Experiment:
             }
             saved.write_text(json.dumps(result))
         return json.loads(saved.read_text())
+
+
+@dataclass(kw_only=True)
+class WithDescriptions(Experiment):
+    descriptions: Path
+    """The folder data/task2/raw of github.com/multi30k/dataset."""
+
+    def described(self, number: int) -> list[Sequence[str]]:
+        """A German and an English description of each training image, written independently."""
+        files = [self.descriptions / f"train.{number}.{language}.gz" for language in ("de", "en")]
+        return list(zip(*read_aligned(files), strict=True))

@@ -1,26 +1,18 @@
 """The first 5,000 pairs of Multi30k, with and without monolingual image descriptions."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
 import tyro
-from experiment import SHORT, Experiment, Row
+from experiment import SHORT, Row, WithDescriptions
 
 from pyromt.data.text import read_aligned
 
 PAIRS, STEPS = 5000, 1000
 
 
-@dataclass(kw_only=True)
-class Monolingual(Experiment):
-    descriptions: Path
-    """The folder data/task2/raw of github.com/multi30k/dataset."""
-
+class Monolingual(WithDescriptions):
     def run(self) -> None:
         pairs = list(zip(*read_aligned(self.files("train")), strict=True))
         # Descriptions of the other images, so that none of them paraphrases a pair.
-        unpaired = read_aligned([self.descriptions / f"train.1.{side}.gz" for side in ("de", "en")])
-        source, target = self.write("unpaired", list(zip(*unpaired, strict=True))[PAIRS:])
+        source, target = self.write("unpaired", self.described(1)[PAIRS:])
         rows = [
             Row("transformer", "transformer"),
             Row("micvae", "micvae", {}, "transformer"),

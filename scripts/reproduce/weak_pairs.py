@@ -1,27 +1,17 @@
 """Multi30k plus weakly aligned pairs: independent German and English descriptions of one image."""
 
-from dataclasses import dataclass
-from pathlib import Path
-
 import tyro
-from experiment import SHORT, Experiment, Row
+from experiment import SHORT, Row, WithDescriptions
 
 from pyromt.data.text import read_aligned
 
 STEPS = 1000
 
 
-@dataclass(kw_only=True)
-class WeakPairs(Experiment):
-    descriptions: Path
-    """The folder data/task2/raw of github.com/multi30k/dataset."""
-
+class WeakPairs(WithDescriptions):
     def run(self) -> None:
         clean = list(zip(*read_aligned(self.files("train")), strict=True))
-        weak = []
-        for number in (1, 2):
-            files = [self.descriptions / f"train.{number}.{side}.gz" for side in ("de", "en")]
-            weak += zip(*read_aligned(files), strict=True)
+        weak = self.described(1) + self.described(2)
         rows = []
         for percent in (25, 50):
             added = weak[: len(clean) * percent // (100 - percent)]
