@@ -10,10 +10,23 @@ if TYPE_CHECKING:
     from pyromt.errors import UserError
     from pyromt.metrics.alignment import aer
     from pyromt.systems.zoo import catalogue, find
+    from pyromt.train.align import align, alignments
     from pyromt.train.job import fit
     from pyromt.train.run import load, save
 
-__all__ = ["Batch", "Corpus", "UserError", "aer", "catalogue", "find", "fit", "load", "save"]
+__all__ = [
+    "Batch",
+    "Corpus",
+    "UserError",
+    "aer",
+    "align",
+    "alignments",
+    "catalogue",
+    "find",
+    "fit",
+    "load",
+    "save",
+]
 
 # In a checkout, models/, guides/ and analysis/ lie beside this package, not inside it.
 if not (Path(__file__).parent / "models").is_dir():
@@ -25,6 +38,8 @@ _HOMES = {
     "Corpus": "data.corpus",
     "UserError": "errors",
     "aer": "metrics.alignment",
+    "align": "train.align",
+    "alignments": "train.align",
     "catalogue": "systems.zoo",
     "find": "systems.zoo",
     "fit": "train.job",

@@ -55,14 +55,18 @@ def batch_budget(device: torch.device, on_cpu: int) -> int:
     return on_cpu if device.type == "cpu" else 16 * on_cpu
 
 
+def workers(device: torch.device) -> int:
+    """The jobs that `side_by_side` runs at once."""
+    return min(torch.get_num_threads(), _MOST_WORKERS) if device.type == "cpu" else 1
+
+
 def side_by_side(work: Callable[[T], U], jobs: Sequence[T], device: torch.device) -> list[U]:
     """`work` on each job. A CPU's cores get more done with a job each than by sharing every op."""
-    threads = torch.get_num_threads()
-    workers = min(threads, len(jobs), _MOST_WORKERS) if device.type == "cpu" else 1
-    if workers < 2:
+    threads, count = torch.get_num_threads(), min(workers(device), len(jobs))
+    if count < 2:
         return [work(job) for job in jobs]
     try:
-        with ThreadPoolExecutor(workers, "", torch.set_num_threads, (threads // workers,)) as pool:
+        with ThreadPoolExecutor(count, "", torch.set_num_threads, (threads // count,)) as pool:
             return list(pool.map(work, jobs))
     finally:
         torch.set_num_threads(threads)

@@ -20,6 +20,7 @@ Natural = Annotated[int, Allowed("a whole number of at least 0", lambda n: 0 <= 
 Positive = Annotated[float, Allowed("a number above 0", lambda x: 0 < x < math.inf)]
 Weight = Annotated[float, Allowed("a number of at least 0", lambda x: 0 <= x < math.inf)]
 Share = Annotated[float, Allowed("at least 0 and below 1", lambda x: 0 <= x < 1)]
+Probability = Annotated[float, Allowed("between 0 and 1", lambda x: 0 < x < 1)]
 
 Precision = Literal["auto", "float32", "bfloat16"]
 

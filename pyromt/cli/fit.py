@@ -1,6 +1,7 @@
 """`pyromt list` and `pyromt fit`."""
 
 from dataclasses import asdict, dataclass, field, make_dataclass
+from functools import partial
 
 from pyromt.cli.flags import given, parse
 from pyromt.errors import UserError
@@ -46,7 +47,9 @@ def fit_(arguments: list[str]) -> None:
     model, *flags = arguments
     system = zoo.find(model)
     own = ("model", system.Settings, field(default_factory=system.Settings))
-    with_model = make_dataclass("FitModel", [own], bases=(Fit,))
+    defaults = partial(Training, **system.training_options)
+    training = ("training", Training, field(default_factory=defaults))
+    with_model = make_dataclass("FitModel", [training, own], bases=(Fit,))
     parsed = parse(with_model, f"fit {model}", flags, f"Train {system.__name__}.")
     # Defaults depend on whether this is the demo or a resumed run, so only typed flags go on.
     options = given(asdict(parsed.training) | asdict(parsed.model), flags)

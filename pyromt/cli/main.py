@@ -13,7 +13,8 @@ COMMANDS = {
     "fit": ("fit", "Train a system into a run folder."),
     "translate": ("predict", "Translate lines by beam search or by sampling."),
     "score": ("predict", "Give log p(target | source) for each pair of lines."),
-    "evaluate": ("predict", "Give BLEU, chrF, likelihood and collapse metrics."),
+    "evaluate": ("predict", "Give BLEU, chrF or AER, with likelihood and collapse metrics."),
+    "align": ("align", "Link the words of sentence pairs."),
     "aer": ("align", "Score word links against gold ones."),
 }
 

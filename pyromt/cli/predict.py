@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal
 from tqdm import tqdm
 from tyro.conf import Positional, arg
 
-from pyromt.cli.flags import parse
+from pyromt.cli.flags import given, parse
 from pyromt.cli.results import print_metrics
 from pyromt.data.text import read_aligned, read_lines
 from pyromt.decode.options import Decoding
 from pyromt.errors import UserError
+from pyromt.metrics.alignment import GoldLayout
 from pyromt.settings import Precision
 
 
@@ -74,10 +75,11 @@ class Score(WithRun):
 
 @dataclass(kw_only=True)
 class Evaluate(WithDecoding):
-    """Give BLEU, chrF, likelihood and collapse metrics."""
+    """Give a translator's BLEU, chrF, likelihood and collapse metrics, or an aligner's AER."""
 
     files: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE REFERENCE ...")]]
-    """The source, then one or more references."""
+    """The source, then one or more references. For an aligner: source, target and gold links."""
+    layout: GoldLayout = field(default_factory=GoldLayout)
     tokeniser: Literal["13a", "intl", "zh", "char", "none"] | None = None
     """BLEU's tokeniser. By default one that fits the references' script."""
     json: bool = False
@@ -107,7 +109,7 @@ def score_(arguments: list[str]) -> None:
 
 def evaluate_(arguments: list[str]) -> None:
     flags = parse(Evaluate, "evaluate", arguments)
-    sides = read_aligned(flags.files, flags.encoding)
-    evaluate = flags.method("evaluate", flags.precision)
-    metrics = evaluate(*sides, tokeniser=flags.tokeniser, **asdict(flags.decoding))
+    options = asdict(flags.decoding) | asdict(flags.layout) | {"tokeniser": flags.tokeniser}
+    evaluate = flags.method("evaluate_files", flags.precision)
+    metrics = evaluate(*flags.files, encoding=flags.encoding, **given(options, arguments))
     print_metrics(metrics, flags.json)

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pyromt.data.symbols import PAD
+from pyromt.data.symbols import EOS, PAD
 from pyromt.errors import UserError
 from pyromt.nn.layout import Layout, move
 
@@ -72,8 +72,19 @@ class Encoded:
         counts = np.asarray(lengths, np.int64)
         return cls(np.asarray(ids, np.int32), counts.cumsum() - counts, counts)
 
+    @classmethod
+    def ending_in_eos(cls, ids: NDArray[np.int32]) -> "Encoded":
+        ends = np.flatnonzero(ids == EOS) + 1
+        lengths = np.diff(ends, prepend=0)
+        return cls(ids, ends - lengths, lengths)
+
     def select(self, rows: Indices) -> "Encoded":
         return Encoded(self.ids, self.starts[rows], self.lengths[rows])
+
+    def joined(self) -> NDArray[np.int32]:
+        """The selected sentences' ids, end to end."""
+        offsets = np.repeat(self.starts - (self.lengths.cumsum() - self.lengths), self.lengths)
+        return self.ids[offsets + np.arange(len(offsets))]
 
     def padded(self, rows: Indices) -> Tensor:
         positions = np.arange(self.lengths[rows].max())

@@ -6,13 +6,15 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 import torch
 
 from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
 from pyromt.data.demo import Split, sentences
-from pyromt.data.text import File, check_aligned, clean_lines, read_aligned
+from pyromt.data.text import Cleaned, File, check_aligned, read_aligned
 from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary
 from pyromt.errors import UserError, name_lines
 from pyromt.messages import log
@@ -36,10 +38,10 @@ class Corpus:
         if len(sides) not in (1, 2):
             raise UserError(f"A corpus has a source and a target, or one side; not {len(sides)}.")
         self.name, self.monolingual = name, dict(monolingual or {})
-        self.sides = [list(clean_lines(side)) for side in sides]
+        self.sides: list[list[str]] = [Cleaned.of(side) for side in sides]
         check_aligned(self.sides, ["the source", "the target"][: len(sides)])
         self._line_numbers = np.arange(1, len(self) + 1)
-        self._vocabulary: Vocabulary | None = None
+        self._vocabulary: Any = None
         self._encoded: list[Encoded] = []
         blank = [not all(map(str.strip, lines)) for lines in zip(*self.sides, strict=True)]
         self._drop(np.array(blank, bool), "a blank side")
@@ -73,21 +75,29 @@ class Corpus:
         return len(self.sides[0])
 
     @property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> Any:
         return self._vocabulary or self.encode().vocabulary
 
-    def encode(
-        self, vocabulary: Vocabulary | int = DEFAULT_SIZE, max_length: int = MAX_LENGTH
-    ) -> "Corpus":
-        """Encodes the text in place, with a vocabulary or with one of that size learned from it.
+    @property
+    def tokens(self) -> int:
+        """What an epoch's batches add up to, once it is encoded."""
+        return int(self._encoded[-1].lengths.sum())
+
+    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> "Corpus":
+        """Encodes the text in place with a vocabulary. Given a size, or `Lexicon`, it learns one.
 
         A pair with a side of over `max_length` pieces is dropped, with a warning.
         """
+        if isinstance(vocabulary, Integral):
+            vocabulary = Vocabulary.learn(list(self._all_lines()), int(vocabulary))
+        if isinstance(vocabulary, type):
+            vocabulary, self._encoded = vocabulary.learn(self.sides, max_length)
+        else:
+            self._encoded = [vocabulary.encode_all(side) for side in self.sides]
+        self._vocabulary, limit = vocabulary, f"{max_length} pieces (--max-length)"
         if not isinstance(vocabulary, Vocabulary):
-            vocabulary = Vocabulary.learn(list(self._all_lines()), vocabulary)
-        self._vocabulary = vocabulary
-        self._encoded = [Encoded.of(vocabulary.encode_lazily(side)) for side in self.sides]
-        self._drop(self._lengths > max_length, f"a side of over {max_length} pieces (--max-length)")
+            limit = f"{max_length - 1:,} words"
+        self._drop(self._lengths > max_length, f"a side of over {limit}")
         for text in self.monolingual.values():
             text.encode(vocabulary, max_length)
         return self
@@ -122,19 +132,21 @@ class Corpus:
         *,
         seed: int | Sequence[int] | None = None,
         start: int = 0,
+        mixed: int = 0,
         device: torch.device | str = "cpu",
     ) -> Iterator[Batch]:
         """One shuffled epoch, from its batch number `start`. No padded side exceeds `tokens`.
 
         Each batch comes with as large a batch of each monolingual text. Without a seed, the
-        order follows torch's random state.
+        order follows torch's random state. Sentences in a batch are of similar length, unless
+        `mixed` asks for at least that many batches of all lengths.
         """
         if not self._encoded:
             self.encode()
         if seed is None:
             seed = int(torch.randint(2**62, (), device="cpu"))
         generator = np.random.default_rng(seed)
-        groups = self._shuffled_groups(tokens, generator, len(self))
+        groups = self._shuffled_groups(tokens, generator, len(self), mixed)
         unpaired = {
             side: text._shuffled_groups(tokens, generator, len(self))
             for side, text in self.monolingual.items()
@@ -148,10 +160,14 @@ class Corpus:
             yield Batch(source, target[0] if target else None, monolingual).to(device)
 
     def _shuffled_groups(
-        self, tokens: int, generator: np.random.Generator, most: int
+        self, tokens: int, generator: np.random.Generator, most: int, mixed: int = 0
     ) -> list[Indices]:
         rows = generator.choice(len(self), min(most, len(self)), replace=False)
-        groups = group_by_length(self._lengths, tokens, rows)
+        lengths = self._lengths
+        if mixed:  # only the longest few are kept apart, to bound the padding
+            usual = int(np.quantile(lengths, 0.99, method="higher"))
+            lengths, tokens = lengths.clip(min=usual), min(tokens, usual * -(-len(rows) // mixed))
+        groups = group_by_length(lengths, tokens, rows)
         return [groups[index] for index in generator.permutation(len(groups))]
 
     @property

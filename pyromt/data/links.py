@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from pyromt.data.text import File, read_lines
 from pyromt.errors import UserError
+
+Listed = Sequence[Iterable[tuple[int, int]]]
 
 _PHARAOH = re.compile(r"(\d{1,9})([-?p])(\d{1,9})")
 _NAACL = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})(?:\s+([SP]))?(?:\s+[\d.]+)?", re.IGNORECASE)
@@ -29,6 +31,11 @@ class Links:
     """The sure links included."""
     usual_base: int
     """Where positions start in files of this format."""
+
+    @classmethod
+    def of(cls, listed: Listed) -> "Links":
+        links = frozenset(Link(n, *link) for n, own in enumerate(listed) for link in own)
+        return cls(len(listed), links, links, usual_base=0)
 
 
 def read_links(file: File, encoding: str = "utf-8") -> Links:

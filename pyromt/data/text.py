@@ -19,9 +19,17 @@ MAX_CHARACTERS = 100_000
 _UNDECODED = re.compile("[\x00\ud800-\udfff]")
 
 
-def clean(line: str) -> str:
+def clean(line: str, keep_tabs: bool = False) -> str:
     """The form in which every system sees a line: composed accents, no space at the ends."""
-    return unicodedata.normalize("NFC", line.strip(" \t\r\n\ufeff"))
+    return unicodedata.normalize("NFC", line.strip(" \r\n\ufeff" if keep_tabs else " \t\r\n\ufeff"))
+
+
+class Cleaned(list[str]):
+    """Lines that have been checked and cleaned, so that it need not be done again."""
+
+    @classmethod
+    def of(cls, lines: Iterable[str]) -> "Cleaned":
+        return lines if isinstance(lines, Cleaned) else cls(clean_lines(lines))
 
 
 def clean_lines(lines: Iterable[str]) -> Iterator[str]:
@@ -35,7 +43,7 @@ def clean_lines(lines: Iterable[str]) -> Iterator[str]:
         yield clean(line)
 
 
-def read_lines(file: File, encoding: str = "utf-8") -> Iterator[str]:
+def read_lines(file: File, encoding: str = "utf-8", keep_tabs: bool = False) -> Iterator[str]:
     """Yields a file's cleaned lines. Only \\n ends a line; "-" is stdin; .gz is unpacked."""
     name = "stdin" if file == "-" else str(file)
     number = 0
@@ -56,7 +64,7 @@ def read_lines(file: File, encoding: str = "utf-8") -> Iterator[str]:
                         "Save it with LF or CRLF line ends."
                     )
                 _check_length(line, f"{name}, line {number}")
-                yield clean(line)
+                yield clean(line, keep_tabs)
     except UnicodeError:
         raise UserError(
             f"{name}, line {max(number, 1)}: this is not {encoding} text. Name the file's "
@@ -74,7 +82,7 @@ def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[st
     """Reads files whose lines belong together."""
     if list(files).count("-") > 1:
         raise UserError('Only one of the files can be "-", which is stdin.')
-    sides = [list(read_lines(file, encoding)) for file in files]
+    sides: list[list[str]] = [Cleaned(read_lines(file, encoding)) for file in files]
     check_aligned(sides, [str(file) for file in files])
     return sides
 

@@ -3,10 +3,12 @@
 import io
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import sentencepiece
 
+from pyromt.data.batch import Encoded
 from pyromt.data.symbols import BOS, EOS, PAD, UNK
 from pyromt.data.text import MAX_CHARACTERS
 from pyromt.errors import UserError
@@ -30,8 +32,13 @@ class Vocabulary:
         self._pieces.LoadFromSerializedProto(serialised)
 
     @classmethod
-    def learn(cls, lines: Sequence[str], size: int = DEFAULT_SIZE) -> "Vocabulary":
-        """Learns at most `size` pieces. Characters that do not fit are spelled in bytes."""
+    def learn(
+        cls, lines: Sequence[str], size: int = DEFAULT_SIZE, tokenised: bool = False
+    ) -> "Vocabulary":
+        """Learns at most `size` pieces. Characters that do not fit are spelled in bytes.
+
+        In `tokenised` text, a piece may join letters to digits and punctuation.
+        """
         if len(lines) > _MOST_LINES:
             lines = random.Random(0).sample(lines, _MOST_LINES)
         characters = Counter("".join(lines))
@@ -52,6 +59,7 @@ class Vocabulary:
             vocab_size=min(size, _MOST_PIECES),
             hard_vocab_limit=False,
             character_coverage=coverage,
+            split_by_unicode_script=not tokenised,
             byte_fallback=True,
             normalization_rule_name="identity",
             remove_extra_whitespaces=False,
@@ -64,6 +72,10 @@ class Vocabulary:
         )
         return cls(model.getvalue())
 
+    @classmethod
+    def load(cls, serialised: bytes) -> "Vocabulary":
+        return cls(serialised)
+
     def __len__(self) -> int:
         return self._pieces.GetPieceSize()
 
@@ -71,10 +83,10 @@ class Vocabulary:
         """The ids of each line, ending in EOS."""
         return self._pieces.Encode([_escape(line) for line in lines], add_eos=True)
 
-    def encode_lazily(self, lines: Sequence[str], chunk: int = 50_000) -> Iterator[list[int]]:
+    def encode_all(self, lines: Sequence[str], chunk: int = 50_000) -> Encoded:
         """For corpora whose ids would not fit in memory as Python lists."""
-        for start in range(0, len(lines), chunk):
-            yield from self.encode(lines[start : start + chunk])
+        parts = (self.encode(lines[start : start + chunk]) for start in range(0, len(lines), chunk))
+        return Encoded.of(chain.from_iterable(parts))
 
     def decode(self, ids: Iterable[int]) -> str:
         """One line of text. EOS and padding spell nothing."""

@@ -1,10 +1,10 @@
-"""How to turn a distribution over translations into text."""
+"""How to turn a distribution over translations into text, or one over links into links."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 from pyromt.errors import UserError
-from pyromt.settings import Count, Natural, Settings, Weight
+from pyromt.settings import Count, Natural, Settings, Share, Weight
 
 MOST_OUTPUTS = 100_000
 WIDEST_BEAM = 200
@@ -58,3 +58,22 @@ class Decoding(Settings):
     def outputs(self) -> int:
         """How many translations each line gets."""
         return self.samples or self.nbest
+
+
+Method = Literal["threshold", "forward", "reverse", "intersection", "union", "grow-diag-final-and"]
+
+
+@dataclass(kw_only=True)
+class Linking(Settings):
+    method: Method | None = None
+    """By default `threshold`, or `forward` for ibm1. `forward` gives each target word at most one
+    link, and `reverse` each source word. The last three combine those two."""
+    threshold: Share | None = None
+    """The probability above which `--method threshold` keeps a link. By default about a half."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.threshold is not None:
+            if self.method not in (None, "threshold"):
+                raise UserError(f"--threshold does not go with --method {self.method}.")
+            self.method = "threshold"

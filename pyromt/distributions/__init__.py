@@ -1,8 +1,18 @@
-"""Pyro distributions over sentences, latent codes and gates."""
+"""Pyro distributions over sentences, words, latent codes and gates."""
 
 from pyromt.distributions.bag import BagOfWords
 from pyromt.distributions.gumbel import GumbelOneHot
+from pyromt.distributions.lexical import SoftmaxWord, TableWord
 from pyromt.distributions.rectified import HardKuma, HardUniform, Rectified
 from pyromt.distributions.words import Words
 
-__all__ = ["BagOfWords", "GumbelOneHot", "HardKuma", "HardUniform", "Rectified", "Words"]
+__all__ = [
+    "BagOfWords",
+    "GumbelOneHot",
+    "HardKuma",
+    "HardUniform",
+    "Rectified",
+    "SoftmaxWord",
+    "TableWord",
+    "Words",
+]

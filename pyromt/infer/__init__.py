@@ -1,23 +1,22 @@
 """The ELBO, the terms that extend it, and the optimiser."""
 
-from pyromt.infer.elbo import ELBO, NotFinite
+from pyromt.infer.elbo import ELBO, EnumELBO
+from pyromt.infer.estimators import PPO, ScoreFunction
+from pyromt.infer.loss import Loss, NotFinite
 from pyromt.infer.objective import Objective, Site, Term
 from pyromt.infer.optimiser import FusedAdamW
-from pyromt.infer.terms import (
-    AggregateKL,
-    Annealing,
-    BagOfWordsTerm,
-    LabelSmoothing,
-    ScoreFunction,
-)
+from pyromt.infer.terms import AggregateKL, Annealing, BagOfWordsTerm, LabelSmoothing
 
 __all__ = [
     "ELBO",
+    "PPO",
     "AggregateKL",
     "Annealing",
     "BagOfWordsTerm",
+    "EnumELBO",
     "FusedAdamW",
     "LabelSmoothing",
+    "Loss",
     "NotFinite",
     "Objective",
     "ScoreFunction",

@@ -1,83 +1,61 @@
-"""Pyro's mean-field ELBO, opened up for extra terms."""
+"""Pyro's mean-field ELBO, opened up for extra terms, and its enumerating one."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
 from pyro import poutine
-from pyro.infer import TraceMeanField_ELBO
+from pyro.infer import TraceEnum_ELBO, TraceMeanField_ELBO
 from pyro.infer.util import is_validation_enabled
 from pyro.poutine.trace_struct import Trace
 from pyro.util import check_site_shape
-from torch import Tensor, nn
+from torch import Tensor
 
+from pyromt.infer.loss import Loss
 from pyromt.infer.objective import Objective, Term
 from pyromt.nn.sharing import shared_work
 
 
-class NotFinite(FloatingPointError):
-    """The loss or a gradient was NaN or infinite. The gradients have been cleared."""
-
-
-class ELBO(TraceMeanField_ELBO):
+class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
     """Equals `TraceMeanField_ELBO` until terms change it. They apply in the order given.
 
-    After a call, `report` has each part by name, summed over the batch and unweighted, and
-    `estimators` says how each site was treated. A training step reads from the device once.
+    After a call, `estimators` says how each site was treated. A training step reads from the
+    device once.
     """
 
     def __init__(self, *terms: Term, **options: Any) -> None:
         super().__init__(**options)
-        self.terms = nn.ModuleList(terms)
-        self.step = 0
-        self.report: dict[str, float] = {}
+        self.terms.extend(terms)
         self.estimators: dict[str, str] = {}
+        self._extra_steps = max((term.extra_steps for term in terms), default=0)
+        if self._extra_steps and self.num_particles > 1 and not self.vectorize_particles:
+            raise ValueError("Extra steps reuse one draw. Set vectorize_particles=True.")
+        self._visited: tuple[Trace, dict[str, float]] | None = None
+        self._revisiting = False
 
-    def loss(self, model: Callable, guide: Callable, *args: Any, **kwargs: Any) -> float:
-        with torch.no_grad():
-            loss, totals = self._estimate(model, guide, args, kwargs)
-        return self._read(totals, loss)[0]
+    def revisits(self) -> Iterator[int]:
+        """`for _ in elbo.revisits(): svi.step(batch)` follows a step on the same batch.
 
-    def differentiable_loss(  # type: ignore
-        self, model: Callable, guide: Callable, *args: Any, **kwargs: Any
-    ) -> Tensor:
-        """For torch's own optimisers. It counts as a step, and leaves `report` alone."""
-        loss, _ = self._estimate(model, guide, args, kwargs)
-        self.step += torch.is_grad_enabled()
-        return loss
-
-    def loss_and_grads(self, model: Callable, guide: Callable, *args: Any, **kwargs: Any) -> float:
-        with poutine.trace(param_only=True) as capture:
-            loss, totals = self._estimate(model, guide, args, kwargs)
-        if loss.requires_grad:
-            loss.backward(retain_graph=self.retain_graph)
-        self.step += 1
-        sites: Any = capture.trace.nodes
-        leaves = {name: site["value"].unconstrained() for name, site in sites.items()}
-        grads = {name: leaf.grad for name, leaf in leaves.items() if leaf.grad is not None}
-        value, norm = self._read(totals, loss, nn.utils.get_total_norm(grads.values()))
-        if not (math.isfinite(value) and math.isfinite(norm)):
-            for leaf in leaves.values():
-                leaf.grad = None
-            raise NotFinite(f"Step {self.step}: {self._blame(grads)} is not finite.")
-        return value
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"step": self.step, "terms": self.terms.state_dict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.step = state["step"]
-        self.terms.load_state_dict(state["terms"])
+        These steps replay its draws and score no observed site. They leave `report` and `step`.
+        """
+        step, report = self.step, self.report
+        self._revisiting = self._visited is not None
+        try:
+            for number in range(self._extra_steps * self._revisiting):
+                self.step = step - 1
+                yield number
+        finally:
+            self.step, self.report, self._visited, self._revisiting = step, report, None, False
 
     def _get_trace(
         self, model: Callable, guide: Callable, args: Any, kwargs: Any
     ) -> tuple[Trace, Trace]:
-        """Unlike Pyro's, scores nothing yet: that would do unused work and wait for the device."""
-        guide_trace = poutine.trace(guide).get_trace(*args, **kwargs)
-        model_trace = poutine.trace(poutine.replay(model, guide_trace)).get_trace(*args, **kwargs)
-        return model_trace, guide_trace
+        if self._revisiting and self._visited:
+            guide = poutine.replay(guide, self._visited[0])
+            model = poutine.block(model, hide_types=["observe"])
+        return super()._get_trace(model, guide, args, kwargs)
 
     def _estimate(
         self, model: Callable, guide: Callable, args: Any, kwargs: Any
@@ -86,18 +64,30 @@ class ELBO(TraceMeanField_ELBO):
         totals: dict[str, Any] = defaultdict(float)
         with shared_work():
             for traces in self._get_traces(model, guide, args, kwargs):
-                objective = Objective(*traces, step=self.step)
+                whole = self._vectorized_num_particles(model) if self.vectorize_particles else model
+                objective = Objective(*traces, self.step, partial(whole, *args, **kwargs))
                 if is_validation_enabled():
                     self._check_shapes(objective, traces[0])
-                for term in self.terms:
-                    term(objective)
-                self._declare_estimators(objective)
+                self._apply_terms(objective, traces[1])
                 for name, part in objective.parts.items():
                     total = part.sum() / self.num_particles
                     totals[name] += total.detach()
                     if weight := objective.weights[name]:
                         loss = loss - weight * total
         return loss, totals
+
+    def _apply_terms(self, objective: Objective, guide_trace: Trace) -> None:
+        terms: Any = self.terms
+        if self._revisiting and self._visited:
+            objective.weights |= self._visited[1]
+            for term in terms:
+                term.revisit(objective)
+            return
+        for term in terms:
+            term(objective)
+        self._declare_estimators(objective)
+        if self._extra_steps and torch.is_grad_enabled():
+            self._visited = (guide_trace, objective.weights)
 
     def _check_shapes(self, objective: Objective, model_trace: Trace) -> None:
         for name, site in objective.sites.items():
@@ -115,16 +105,14 @@ class ELBO(TraceMeanField_ELBO):
                     "gradient from the likelihood. Add a ScoreFunction term for it."
                 )
 
-    def _read(self, totals: dict[str, Tensor], *scalars: Tensor) -> list[float]:
-        device = scalars[0].device
-        stacked = torch.stack([x.detach().to(device) for x in (*scalars, *totals.values())])
-        values = stacked.tolist()
-        self.report = dict(zip(totals, values[len(scalars) :], strict=True))
-        return values[: len(scalars)]
 
-    def _blame(self, grads: dict[str, Tensor]) -> str:
-        if parts := [name for name, total in self.report.items() if not math.isfinite(total)]:
-            return f"the loss at {', '.join(parts)}"
-        broken = [name for name, grad in grads.items() if not grad.norm().isfinite()] or list(grads)
-        others = f" (and {len(broken) - 1} more)" if len(broken) > 1 else ""
-        return f"the gradient at {broken[-1]}{others}"
+class EnumELBO(Loss, TraceEnum_ELBO):  # type: ignore
+    """`TraceEnum_ELBO`, which reports its one part as "elbo"."""
+
+    _get_trace = TraceEnum_ELBO._get_trace  # type: ignore
+
+    def _estimate(
+        self, model: Callable, guide: Callable, args: Any, kwargs: Any
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        loss: Any = TraceEnum_ELBO.differentiable_loss(self, model, guide, *args, **kwargs)
+        return loss, {"elbo": -loss.detach()}

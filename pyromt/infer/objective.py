@@ -1,9 +1,11 @@
 """One draw of the objective, as named parts that terms may reweigh or add to."""
 
+from collections.abc import Callable, Container
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from pyro import poutine
 from pyro.distributions.util import scale_and_mask
 from pyro.poutine.trace_struct import Trace
 from pyro.poutine.util import site_is_subsample
@@ -37,8 +39,10 @@ class Objective:
     each latent one. Parts keep their plate dimensions. One with weight 0 is only reported.
     """
 
-    def __init__(self, model_trace: Trace, guide_trace: Trace, step: int) -> None:
-        self.step = step
+    def __init__(
+        self, model_trace: Trace, guide_trace: Trace, step: int, run_model: Callable[[], Any]
+    ) -> None:
+        self.step, self._guide_trace, self._run_model = step, guide_trace, run_model
         self.sites: dict[str, Site] = {}
         self.parts: dict[str, Tensor] = {}
         self.weights: dict[str, float] = {}
@@ -65,6 +69,20 @@ class Objective:
             site for site in sites if site.guide is not None and fnmatchcase(site.name, pattern)
         ]
 
+    def likelihoods_given(
+        self, values: dict[str, Tensor], parts: Container[str]
+    ) -> dict[str, Tensor]:
+        """Those of `parts` that are likelihoods, had the guide drawn `values` instead."""
+        drawn = self._guide_trace.copy()
+        for name, value in values.items():
+            drawn.nodes[name] = {**drawn.nodes[name], "value": value}
+        sites = _sample_sites(poutine.trace(poutine.replay(self._run_model, drawn)).get_trace())
+        return {
+            part: _log_prob(site, site["value"])
+            for name, site in sites.items()
+            if (part := f"log_p.{name}") in parts
+        }
+
     def _add_latent(self, p: Any, q: Any) -> None:
         name, value, guide = q["name"], q["value"], q["fn"]
         site = self.sites[name] = Site(name, value, p and p["fn"], guide, q["scale"], q["mask"])
@@ -82,8 +100,14 @@ class Objective:
 class Term(nn.Module):
     """One change to the objective. Its buffers and parameters are saved with a run."""
 
+    extra_steps = 0
+    """Further steps that it wants on each draw."""
+
     def forward(self, objective: Objective) -> None:
         raise NotImplementedError
+
+    def revisit(self, objective: Objective) -> None:
+        """Acts in place of `forward` in those steps, where the objective starts as the KLs."""
 
 
 def _sample_sites(trace: Trace) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import math
 
 import torch
-from pyro.distributions.util import scale_and_mask
 from torch import Tensor
 from torch.distributions import Distribution, kl_divergence
 
@@ -78,34 +77,6 @@ class BagOfWordsTerm(Term):
         log_probs = bag.gather(-1, ids.expand(*bag.shape[:-1], -1))
         score = (bag_weights(ids, bag.shape[-1]) * log_probs).sum(-1)
         objective.add(f"bag_of_words.{self.site}", site.scaled(score), self.weight)
-
-
-class ScoreFunction(Term):
-    """REINFORCE for a latent in a plate of sentences, rewarded by the parts that it affects.
-
-    The baseline is the mean reward of the other sentences. Parts that are absent are skipped, and
-    so is a reparameterised site, whose gradient would otherwise be counted twice.
-    """
-
-    def __init__(self, site: str, *rewards: str) -> None:
-        super().__init__()
-        self.site, self.rewards = site, rewards
-
-    def forward(self, objective: Objective) -> None:
-        for site in objective.latents(self.site):
-            if not site.needs_score_function:
-                continue
-            names = [name for name in self.rewards if name in objective.parts]
-            if site.estimator == "sampled KL":
-                names.append(f"kl.{site.name}")
-            rewards = [objective.weights[name] * objective.parts[name] for name in names]
-            reward = torch.stack(rewards).sum(0).detach()
-            real = scale_and_mask(torch.ones_like(reward), mask=site.mask)
-            count = (real.sum(-1, keepdim=True) - 1).clamp(min=1)
-            others = (reward.sum(-1, keepdim=True) - reward) / count
-            log_q = scale_and_mask(site.guide.log_prob(site.value), mask=site.mask)
-            objective.add(f"score.{site.name}", (reward - others) * (log_q - log_q.detach()))
-            site.needs_score_function = False
 
 
 def bag_weights(ids: Tensor, vocabulary: int) -> Tensor:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import product
+from os import PathLike
 from typing import Any, Literal
 
-from pyromt.data.links import Link, read_links
+from pyromt.data.links import Link, Links, Listed, read_links
 from pyromt.data.text import File
 from pyromt.errors import UserError
 from pyromt.settings import Settings
@@ -34,10 +35,13 @@ def scores(links: Set[Link], sure: Set[Link], possible: Set[Link]) -> dict[str, 
     }
 
 
-def aer(links: File, gold: File, encoding: str = "utf-8", **options: Any) -> dict[str, float]:
-    """Scores a file of links against a gold file. `options` are the fields of `GoldLayout`."""
+def aer(
+    links: File | Listed, gold: File | Listed, encoding: str = "utf-8", **options: Any
+) -> dict[str, float]:
+    """Scores links against gold ones: files, or lists as `align` gives. See `GoldLayout`."""
     layout = GoldLayout.of(options)
-    predicted, truth = read_links(links, encoding), read_links(gold, encoding)
+    predicted, links = _read(links, encoding, "the output")
+    truth, gold = _read(gold, encoding, "the gold")
     if predicted.sentences != truth.sentences:
         raise UserError(
             f"{links} has {predicted.sentences:,} sentences but {gold} has {truth.sentences:,}. "
@@ -66,6 +70,12 @@ def aer(links: File, gold: File, encoding: str = "utf-8", **options: Any) -> dic
     if best != assumed:
         raise UserError(" ".join(_doubts(assumed, best, links, gold)))
     return results[assumed]
+
+
+def _read(links: File | Listed, encoding: str, name: str) -> tuple[Links, str]:
+    if isinstance(links, str | PathLike):
+        return read_links(links, encoding), str(links)
+    return Links.of(links), name
 
 
 def _avoids_0(links: Set[Link]) -> bool:

@@ -1,6 +1,6 @@
-"""Whether one system's BLEU differs from another's by more than the choice of test sentences."""
+"""Whether two systems' scores differ by more than the choice of test sentences explains."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,11 +27,21 @@ def bleu_difference(
     check_aligned([system, baseline, references], ["the system", "the baseline", "the reference"])
     bleu = BLEU(tokenize=fitting_tokeniser(references), effective_order=True)
     sides = [_statistics(bleu, lines, references) for lines in (system, baseline)]
+    return paired_difference(_corpus_bleu, *sides, draws=draws)
+
+
+def paired_difference(
+    metric: Callable[[np.ndarray], float],
+    system: np.ndarray,
+    baseline: np.ndarray,
+    draws: int = 2000,
+) -> Difference:
+    """For any metric of summed statistics. Each system has a row of them for each sentence."""
 
     def difference(weights: np.ndarray) -> float:
-        return _corpus_bleu(weights @ sides[0]) - _corpus_bleu(weights @ sides[1])
+        return metric(weights @ system) - metric(weights @ baseline)
 
-    generator, size = np.random.default_rng(0), len(references)
+    generator, size = np.random.default_rng(0), len(system)
     resamples = (np.bincount(generator.choice(size, size), minlength=size) for _ in range(draws))
     low, high = np.percentile([difference(weights) for weights in resamples], [2.5, 97.5]).tolist()
     return Difference(difference(np.ones(size, int)), low, high)

@@ -1,6 +1,7 @@
 """Reading a translator's distributions off its Pyro model, so that no system writes them twice."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import pyro
@@ -19,26 +20,25 @@ def translations(
     model: Callable[[Batch], None], source: Tensor, pick: Pick, draws: int | None = None
 ) -> Words:
     """The distribution at site "y", when `pick` chooses each latent from its prior."""
-    with _StopAtWords(pick) as stop:
-        if draws is None:
+    try:
+        with _StopAtWords(pick), pyro.plate("draws", draws, dim=-2) if draws else nullcontext():
             model(Batch(source))
-        else:
-            with pyro.plate("draws", draws, dim=-2):
-                model(Batch(source))
-    if stop.words is None:
-        raise TypeError('A translator\'s model needs a site "y" with a Words distribution.')
-    return stop.words
+    except _Reached as site:
+        return site.args[0]
+    raise TypeError('A translator\'s model needs a site "y" with a Words distribution.')
+
+
+class _Reached(Exception):
+    """Carries the site's distribution out, and spares the rest of the model."""
 
 
 class _StopAtWords(Messenger):
     def __init__(self, pick: Pick) -> None:
         super().__init__()
         self.pick = pick
-        self.words: Words | None = None
 
     def _pyro_sample(self, msg: Any) -> None:
         if msg["name"] == "y" and isinstance(msg["fn"], Words):
-            self.words = msg["fn"]
-            msg["value"] = msg["fn"].decoder.lengths[:, None]  # any value stops Pyro sampling one
-        elif msg["value"] is None and not site_is_subsample(msg):
+            raise _Reached(msg["fn"])
+        if msg["value"] is None and not site_is_subsample(msg):
             msg["value"] = self.pick(msg["fn"])

@@ -11,10 +11,11 @@ from torch import nn
 
 from pyromt import settings
 from pyromt.data.batch import Batch
-from pyromt.data.corpus import MAX_LENGTH
-from pyromt.data.vocabulary import Vocabulary
+from pyromt.data.corpus import MAX_LENGTH, Corpus
+from pyromt.data.text import File, read_aligned
+from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary
 from pyromt.errors import UserError
-from pyromt.infer import ELBO
+from pyromt.infer import ELBO, Loss
 from pyromt.nn.layers import Embedding
 from pyromt.settings import Count, Precision
 
@@ -33,21 +34,42 @@ class System(nn.Module):
     Build one from a vocabulary and any of its settings: `MICVAE(vocabulary, dropout=0.2)`.
     """
 
+    vocabulary: Vocabulary
+
     Settings: ClassVar[type[SystemSettings]] = SystemSettings
+    Vocabulary: ClassVar[Any] = Vocabulary
     sides: ClassVar[tuple[str, ...]] = ("SOURCE", "TARGET")
     """The aligned files that it trains on."""
     learns_from_monolingual: ClassVar[bool] = False
     criterion: ClassVar[tuple[str, int]] = ("nll", -1)
     """The validation metric that picks the best weights, and 1 if more is better or -1 if less."""
+    training_options: ClassVar[dict[str, Any]] = {}
+    """Settings of training whose defaults differ for this system."""
     demo_options: ClassVar[dict[str, Any]] = {}
     """Settings, of the system or of training, that replace the defaults on the demo corpus."""
+    unused_options: ClassVar[tuple[str, ...]] = ()
+    """Settings of training that mean nothing to it, and are refused."""
+    epochs: float | None = None
+    """Where training stops if it is given no budget."""
+    mixed_batches = 0
+    """If not 0, an epoch has at least this many batches, which mix sentences of all lengths."""
 
-    def __init__(self, vocabulary: Vocabulary, **options: Any) -> None:
+    def __init__(self, vocabulary: Any, **options: Any) -> None:
         super().__init__()
-        if not isinstance(vocabulary, Vocabulary):
-            raise UserError(f"{type(self).__name__} is built from `corpus.vocabulary`.")
+        if not isinstance(vocabulary, self.Vocabulary):
+            name = type(self).__name__
+            raise UserError(f"{name} is built from `{name}.prepare(corpus).vocabulary`.")
         self.vocabulary = vocabulary
         self.settings = self.Settings.of(options)
+        self.parts: dict[str, System] = {}
+        """Fitted systems that it uses, under the settings that name their runs. They are saved."""
+
+    @classmethod
+    def prepare(
+        cls, corpus: Corpus, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH
+    ) -> Corpus:
+        """Encodes a corpus in place as this system needs it, with a vocabulary or up to a size."""
+        return corpus.encode(vocabulary, max_length)
 
     def model(self, batch: Batch) -> None:
         raise NotImplementedError
@@ -55,11 +77,18 @@ class System(nn.Module):
     def guide(self, batch: Batch) -> None:
         """Empty, for a model with no latent variable."""
 
-    def elbo(self) -> ELBO:
+    def elbo(self) -> Loss:
         return ELBO()
+
+    def own_update(self) -> tuple[Loss, Any] | None:
+        """A loss and a `PyroOptim` for `fit` to step with, in place of `elbo()` and AdamW."""
+        return None
 
     def evaluate(self, *sides: Sequence[str], **options: Any) -> Metrics:
         raise NotImplementedError
+
+    def evaluate_files(self, *files: File, encoding: str = "utf-8", **options: Any) -> Metrics:
+        return self.evaluate(*read_aligned(files, encoding), **options)
 
     def validate(self, *sides: Sequence[str]) -> Metrics:
         """`evaluate`, at a cost that suits the middle of training."""

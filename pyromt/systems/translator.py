@@ -105,7 +105,7 @@ class Translator(System):
     def _encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> list[Encoded]:
         sides = [list(clean_lines(side)) for side in (sources, targets)]
         check_aligned(sides, ["the source", "the target"])
-        pairs = [Encoded.of(self.vocabulary.encode_lazily(side)) for side in sides]
+        pairs = [self.vocabulary.encode_all(side) for side in sides]
         lengths = np.maximum(*(side.lengths for side in pairs))
         if refused := (np.flatnonzero(lengths > MAX_SCORED_PIECES) + 1).tolist():
             limit = f"the limit of {MAX_SCORED_PIECES:,} pieces for scoring"

@@ -9,16 +9,15 @@ from typing import Any
 
 from pyromt.data.corpus import Corpus
 from pyromt.data.text import File
-from pyromt.data.vocabulary import Vocabulary
 from pyromt.errors import UserError
 from pyromt.hardware import choose_device, seeded
 from pyromt.messages import log
 from pyromt.settings import flag
 from pyromt.systems import zoo
 from pyromt.systems.system import System
-from pyromt.train.loop import Trainer
 from pyromt.train.options import Data, Session, Training
 from pyromt.train.run import Run
+from pyromt.train.trainer import Trainer
 
 
 def fit(
@@ -33,18 +32,21 @@ def fit(
     started = time.monotonic()
     system_class, run = zoo.find(model), Run(out) if out is not None else None  # type: ignore
     options = {name: _as_saved(name, value) for name, value in options.items()}
+    if unused := [name for name in system_class.unused_options if name in options]:
+        raise UserError(f"{system_class.__name__} has no use for {flag(unused[0])}. Leave it out.")
     if resume and run is None:
         raise UserError("--resume needs --out, the run to continue.")
     if resume and run:
         options = _resumed_options(run, system_class, options)
-    elif not options.get("train"):
-        options = _overridden(system_class.demo_options, options)
+    else:
+        demo = {} if options.get("train") else system_class.demo_options
+        options = _overridden(system_class.training_options | demo, options)
     if run and not resume:
         run.refuse_if_taken()
     training, settings = _split(options, system_class)
     device = choose_device(training.device)
 
-    vocabulary = run.vocabulary() if run and resume else None
+    vocabulary = run.vocabulary(system_class) if run and resume else None
     corpus, valid = _read(system_class, training, settings["max_length"], vocabulary)
     fingerprint = corpus.fingerprint() + valid.fingerprint()
     if run and resume and fingerprint != run.description().get("fingerprint"):
@@ -88,8 +90,8 @@ def _resumed_options(run: Run, system_class: type[System], given: dict[str, Any]
     description = run.description()
     if "training" not in description:
         raise UserError(f"{run.folder} was not made by fit, so it has no training to resume.")
-    saved = description["settings"] | description["training"]
-    for name in given.keys() & saved.keys() - Session.names() - Data.names():
+    saved, parts = description["settings"] | description["training"], run.parts()
+    for name in given.keys() & saved.keys() - Session.names() - Data.names() - parts.keys():
         value = given[name]
         if (list(value) if isinstance(value, tuple) else value) != saved[name]:  # as in JSON
             raise UserError(
@@ -103,7 +105,7 @@ def _resumed_options(run: Run, system_class: type[System], given: dict[str, Any]
                     f"{run.folder} was trained with {file}, which is not there now. Say where it "
                     f"is with {flag(name)}."
                 )
-    return _overridden(saved | {"device": "auto"}, given)
+    return _overridden(saved | {"device": "auto"}, given) | parts
 
 
 def _overridden(options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
@@ -124,7 +126,7 @@ def _split(options: Mapping[str, Any], system_class: type[System]) -> tuple[Trai
 
 
 def _read(
-    system_class: type[System], training: Training, max_length: int, vocabulary: Vocabulary | None
+    system_class: type[System], training: Training, max_length: int, vocabulary: Any
 ) -> tuple[Corpus, Corpus]:
     """The training and validation text, checked before anything is written."""
     name, sides = system_class.__name__, system_class.sides
@@ -148,5 +150,5 @@ def _read(
         valid = Corpus.read(*given, encoding=training.encoding) if given else corpus.hold_out()
     else:
         corpus, valid = Corpus.demo("train"), Corpus.demo("valid")
-    corpus.encode(vocabulary or training.vocabulary_size, max_length)
-    return corpus, valid.encode(corpus.vocabulary, max_length)
+    system_class.prepare(corpus, vocabulary or training.vocabulary_size, max_length)
+    return corpus, system_class.prepare(valid, corpus.vocabulary, max_length)

@@ -1,13 +1,9 @@
 """The one SVI loop."""
 
-import math
-import signal
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyro
@@ -16,17 +12,13 @@ from tqdm.auto import tqdm
 
 from pyromt.data.batch import Batch
 from pyromt.data.corpus import Corpus
-from pyromt.errors import Interrupted, UserError
-from pyromt.hardware import random_state, seeded, set_random_state
+from pyromt.errors import UserError
 from pyromt.infer import FusedAdamW, NotFinite
 from pyromt.messages import log
 from pyromt.systems.system import Metrics, System
-from pyromt.train.average import Average
 from pyromt.train.options import Training
-from pyromt.train.run import Run, set_weights, weights_of
 
 _FAILURES_IN_A_ROW = 5
-_SAVE_WITHIN_SECONDS = 600
 
 
 @dataclass
@@ -46,95 +38,62 @@ class Progress:
     records: list[dict[str, Any]] = field(default_factory=list)
 
 
-class Trainer:
-    def __init__(
-        self, system: System, corpus: Corpus, valid: Corpus, training: Training, run: Run
-    ) -> None:
-        self.system, self.corpus, self.valid = system, corpus, valid
-        self.training, self.run = training, run
-        self.elbo = system.elbo()
+class Loop:
+    """Steps a system through a corpus until its budget is spent."""
+
+    def __init__(self, system: System, corpus: Corpus, training: Training) -> None:
+        self.system, self.corpus, self.training = system, corpus, training
+        self.elbo, self.optimiser = system.own_update() or (system.elbo(), self._adam())
         self.elbo.terms.to(system.device)
-        self.optimiser = FusedAdamW(
-            system.parameters(),
+        self.svi = SVI(system.model, system.guide, self.optimiser, self.elbo)
+        self.progress = Progress()
+        self._started = time.monotonic()
+        self._seconds_in_reserve = 0.0
+        self._failures = 0
+
+    def steps(self) -> Generator[bool, None, None]:
+        """Yields, after each step, whether its update was applied."""
+        self.system.train()
+        steps, batches = self.training.steps, self._batches()
+        with (
+            pyro.validation_enabled(False),
+            tqdm(total=steps, initial=self.progress.step, unit="step", disable=None) as bar,
+        ):
+            while not self.reason_to_stop():
+                self._step(next(batches), bar)
+                yield not self._failures
+
+    def reason_to_stop(self) -> str | None:
+        training, progress, epochs = self.training, self.progress, self.system.epochs
+        seconds = time.monotonic() - self._started + self._seconds_in_reserve
+        if training.steps and progress.step >= training.steps:
+            return f"--steps {training.steps} reached"
+        if training.minutes and seconds >= 60 * training.minutes:
+            return f"--minutes {training.minutes:g} reached"
+        if training.patience and progress.stale_validations >= training.patience:
+            return f"no better {self.system.criterion[0]} within --patience {training.patience}"
+        budgeted = training.steps or training.minutes
+        if epochs and not budgeted and progress.tokens >= epochs * self.corpus.tokens:
+            return f"--epochs {epochs:g} reached"
+        return None
+
+    def _adam(self) -> FusedAdamW:
+        training = self.training
+        return FusedAdamW(
+            self.system.parameters(),
             training.learning_rate,
             training.warmup,
             training.weight_decay,
             # The ELBO is summed over the batch, so the limit grows with it.
             training.clip_norm * training.batch_tokens,
         )
-        self.svi = SVI(system.model, system.guide, self.optimiser, self.elbo)
-        self.average = Average(system, training.average)
-        self.progress = Progress()
-        self._started = self._saved = time.monotonic()
-        self._validation_seconds = 0.0
-        self._failures = 0
-
-    def train(self, started: float) -> None:
-        """Runs to the end of the budget. `started` is when this call's preparation began."""
-        self._started = started - self.progress.seconds
-        if self.progress.step and (reason := self._reason_to_stop()):
-            log.warning(f"Nothing is left to train: {reason}, counting from the run's start.")
-        self.system.train()
-        steps, batches = self.training.steps, self._batches()
-        with (
-            _noting_signals() as signals,
-            pyro.validation_enabled(False),
-            tqdm(total=steps, initial=self.progress.step, unit="step", disable=None) as bar,
-        ):
-            while not (reason := self._reason_to_stop()) and not signals:
-                self._step(next(batches), bar)
-                if self._failures:  # the weights may have diverged, so keep the saved ones
-                    continue
-                if self.progress.step % self.training.validate_every == 0:
-                    self._validate()
-                elif time.monotonic() - self._saved > _SAVE_WITHIN_SECONDS:
-                    self.save()
-            if not reason:
-                self.save()
-                raise Interrupted(
-                    f"Stopped at step {self.progress.step:,} and saved. "
-                    f"Continue with --out {self.run.folder} --resume.",
-                    signals[0],
-                )
-            if self.progress.validated_at != self.progress.step or not self.progress.best:
-                self._validate()
-        log.info(f"Stopped: {reason}. The best weights are from step {self.progress.best['step']}.")
-        for finding in self.system.diagnose(self.progress.best):
-            log.warning(finding)
-
-    def save(self) -> None:
-        """The resume state holds its own weights, so a kill between two files mixes nothing up."""
-        self.progress.seconds = time.monotonic() - self._started
-        self.run.write_weights(self.system, "last")
-        if not self.progress.best:
-            self.run.write_weights(self.system, "best")
-        self.run.write_metrics(self.progress.records)
-        self.run.write_state(
-            {
-                "weights": weights_of(self.system),
-                "optimiser": self.optimiser.get_state(),
-                "elbo": self.elbo.state_dict(),
-                "average": self.average.state_dict(),
-                "random": random_state(self.system.device),
-                "progress": asdict(self.progress),
-            }
-        )
-        self._saved = time.monotonic()
-
-    def restore(self) -> None:
-        with self.run.reading_state() as state:
-            set_weights(self.system, state["weights"])
-            self.optimiser.set_state(state["optimiser"])
-            self.elbo.load_state_dict(state["elbo"])
-            self.average.load_state_dict(state["average"])
-            set_random_state(state["random"], self.system.device)
-            self.progress = Progress(**state["progress"])
 
     def _batches(self) -> Iterator[Batch]:
         progress, training = self.progress, self.training
         while True:
             for batch in self.corpus.batches(
                 training.batch_tokens,
+                mixed=self.system.mixed_batches,
                 seed=(training.seed, progress.epoch),
                 start=progress.batch,
                 device=self.system.device,
@@ -149,6 +108,8 @@ class Trainer:
         bar.update()
         try:
             loss: Any = self.svi.step(batch)
+            for _ in self.elbo.revisits():
+                self.svi.step(batch)
         except NotFinite as error:
             self._failures += 1
             if self._failures == _FAILURES_IN_A_ROW:
@@ -159,7 +120,6 @@ class Trainer:
             log.warning(f"{error} The update was skipped.")
             return
         self._failures = 0
-        self.average.update(progress.step)
         progress.tokens += batch.tokens
         window = Counter(progress.window)
         window.update(self.elbo.report, loss=loss, sentences=len(batch))
@@ -187,57 +147,3 @@ class Trainer:
         }
         progress.records.append(record)
         return record
-
-    def _validate(self) -> None:
-        began, progress = time.monotonic(), self.progress
-        with self.average.applied(), seeded(0, self.system.device):
-            metrics = self.system.validate(*self.valid.sides)
-            record = self._record("valid", metrics)
-            gain = self._merit(record) - self._merit(progress.best)
-            # On a tie the later weights win, but patience still runs out.
-            progress.stale_validations = 0 if gain > 0 else progress.stale_validations + 1
-            if gain >= 0 or not progress.best:
-                progress.best = record
-                self.run.write_weights(self.system, "best")
-        progress.validated_at = progress.step
-        self.save()
-        numbers = (f"{key} {value:.2f}" for key, value in metrics.items() if type(value) is float)
-        log.info(f"step {progress.step}: {', '.join(numbers)}")
-        self._validation_seconds = time.monotonic() - began
-
-    def _merit(self, record: Metrics) -> float:
-        """More is better. NaN is worst, or nothing could ever beat it."""
-        name, sign = self.system.criterion
-        value = record.get(name, math.nan)
-        return -math.inf if math.isnan(value) else sign * value
-
-    def _reason_to_stop(self) -> str | None:
-        training, progress = self.training, self.progress
-        seconds = time.monotonic() - self._started + self._validation_seconds
-        if training.steps and progress.step >= training.steps:
-            return f"--steps {training.steps} reached"
-        if training.minutes and seconds >= 60 * training.minutes:
-            return f"--minutes {training.minutes:g} reached"
-        if training.patience and progress.stale_validations >= training.patience:
-            return f"no better {self.system.criterion[0]} within --patience {training.patience}"
-        return None
-
-
-@contextmanager
-def _noting_signals() -> Iterator[list[int]]:
-    """Lets the step in hand finish after Ctrl-C or SIGTERM. A second one acts as usual."""
-    received: list[int] = []
-    usual: dict[int, Any] = {}
-
-    def note(number: int, frame: Any) -> None:
-        received.append(number)
-        signal.signal(number, usual[number])
-
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGINT, signal.SIGTERM):
-            usual[number] = signal.signal(number, note) or signal.SIG_DFL
-    try:
-        yield received
-    finally:
-        for number, handler in usual.items():
-            signal.signal(number, handler)

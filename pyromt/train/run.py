@@ -18,7 +18,6 @@ import torch
 from torch import Tensor
 
 from pyromt.data.text import File
-from pyromt.data.vocabulary import Vocabulary
 from pyromt.errors import UserError
 from pyromt.hardware import choose_device
 from pyromt.settings import Precision
@@ -106,11 +105,15 @@ class Run:
             hint = ", or add --resume to continue it" if self._resumable() else ""
             raise UserError(f"{folder} already exists. Choose another --out{hint}.")
 
-    @contextmanager
-    def creating(self) -> Iterator[None]:
+    def claim(self) -> None:
+        """Makes the empty folder, so that a bad path is refused before any training."""
         self.refuse_if_taken()
         with self._writing():
             self.folder.mkdir(parents=True, exist_ok=True)
+
+    @contextmanager
+    def creating(self) -> Iterator[None]:
+        self.claim()
         with self.locked():
             self.refuse_if_taken()
             yield
@@ -137,8 +140,12 @@ class Run:
             "model": zoo.built_in_name(type(system)),
             "class": type(system).__name__,
             "settings": asdict(system.settings),
+            "parts": sorted(system.parts),
             **training,
         }
+        for name, part in system.parts.items():
+            if not (self.folder / name).exists():
+                save(part, self.folder / name)
         self._write(_VOCABULARY, system.vocabulary.serialised)
         self._write(_SETTINGS, f"{json.dumps(description, indent=2, default=_plain)}\n".encode())
 
@@ -169,13 +176,18 @@ class Run:
             raise UserError(f"{self.folder} is a run of {class_name}, not {system_class.__name__}.")
         return system_class
 
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self, system_class: type[System]) -> Any:
         with self._reading(_VOCABULARY) as path:
-            return Vocabulary(path.read_bytes())
+            return system_class.Vocabulary.load(path.read_bytes())
+
+    def parts(self) -> dict[str, str]:
+        """Settings that name another run, each pointed at this folder's own copy of it."""
+        return {name: str(self.folder / name) for name in self.description().get("parts", ())}
 
     def build(self, system_class: type[System]) -> System:
+        settings = self.description()["settings"] | self.parts()
         with torch.random.fork_rng([]):
-            return system_class(self.vocabulary(), **self.description()["settings"])
+            return system_class(self.vocabulary(system_class), **settings)
 
     def write_weights(self, system: System, checkpoint: Checkpoint) -> None:
         self._write(f"{checkpoint}.safetensors", safetensors.torch.save(weights_of(system)))

@@ -68,4 +68,4 @@ def run(*command: Any, **environment: str) -> tuple[str, float]:
         errors.seek(0)
         if process.returncode:
             raise RuntimeError(errors.read().decode())
-        return out.read().decode().splitlines()[-1], usage.ru_maxrss / 1024
+        return out.read().decode().rstrip("\n").rpartition("\n")[2], usage.ru_maxrss / 1024

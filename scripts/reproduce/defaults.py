@@ -1,7 +1,8 @@
 """The Transformer and MICVAE with default settings, for 30 minutes each on Multi30k."""
 
 import tyro
-from experiment import Experiment, Row
+from experiment import Experiment
+from tables import Row
 
 if __name__ == "__main__":
     rows = [Row("transformer", "transformer"), Row("micvae", "micvae", baseline="transformer")]

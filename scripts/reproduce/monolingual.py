@@ -1,7 +1,8 @@
 """The first 5,000 pairs of Multi30k, with and without monolingual image descriptions."""
 
 import tyro
-from experiment import SHORT, Row, WithDescriptions
+from experiment import SHORT, WithDescriptions
+from tables import Row
 
 from pyromt.data.text import read_aligned
 

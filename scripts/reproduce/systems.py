@@ -1,7 +1,8 @@
 """All four systems, and MICVAE's ablations, at equal steps on Multi30k."""
 
 import tyro
-from experiment import SHORT, Experiment, Row
+from experiment import SHORT, Experiment
+from tables import Row
 
 STEPS = 1500
 ANNEALED = {"anneal_steps": STEPS // 5}

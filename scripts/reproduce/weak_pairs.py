@@ -1,7 +1,8 @@
 """Multi30k plus weakly aligned pairs: independent German and English descriptions of one image."""
 
 import tyro
-from experiment import SHORT, Row, WithDescriptions
+from experiment import SHORT, WithDescriptions
+from tables import Row
 
 from pyromt.data.text import read_aligned
 

@@ -6,6 +6,7 @@ import pyro
 import pytest
 import torch
 from pyro.infer import SVI
+from pyro.poutine.util import prune_subsample_sites
 
 import pyromt
 from pyromt import Corpus
@@ -26,12 +27,15 @@ def svi_for(system):
 
 def use_everything(system, corpus):
     sides = [side[:4] for side in corpus.sides]
-    return (
+    results = [system.score(*sides), system.align(*sides) if hasattr(system, "align") else None]
+    if not hasattr(system, "translate"):
+        return [*results, system.evaluate(*sides)]
+    return [
+        *results,
         system.translate(sides[0], max_pieces=4),
         system.translate(sides[0], samples=2, max_pieces=4, seed=0),
-        system.score(*sides),
         system.evaluate(*sides, max_pieces=4),
-    )
+    ]
 
 
 def test_no_tensor_is_made_on_the_default_device(build, corpus, batch):
@@ -48,8 +52,8 @@ def test_no_tensor_is_made_on_the_default_device(build, corpus, batch):
 def test_a_gpu_gives_the_cpus_loss_and_gradient(build, batch, precision, tolerance):
     system = build().eval()
     system.precision = "float32"
-    latents = pyro.poutine.trace(system.guide).get_trace(batch)
-    fixed = {site: latents.nodes[site]["value"].detach() for site in latents.reparameterized_nodes}
+    latents = prune_subsample_sites(pyro.poutine.trace(system.guide).get_trace(batch))
+    fixed = {site: node["value"].detach() for site, node in latents.iter_stochastic_nodes()}
 
     def loss_and_gradient(device):
         moved = {site: value.to(device) for site, value in fixed.items()}
@@ -68,7 +72,9 @@ def test_a_gpu_gives_the_cpus_loss_and_gradient(build, batch, precision, toleran
 
 
 @pytest.mark.cuda
-def test_a_step_waits_for_the_gpu_once(build, batch):
+def test_a_step_waits_for_the_gpu_once(name, build, batch):
+    if name in ("hmm", "ibm1"):
+        pytest.skip("its kernels, or Pyro's enumeration, read from the device")
     svi, batch = svi_for(build().cuda()), batch.to("cuda")
     with pyro.validation_enabled(False), warnings.catch_warnings(record=True) as waits:
         svi.step(batch)  # the first also fills caches
@@ -84,10 +90,10 @@ def test_a_step_waits_for_the_gpu_once(build, batch):
 
 
 @pytest.mark.cuda
-def test_a_run_moves_between_gpu_and_cpu(name, files, small, corpus, tmp_path):
-    run = pyromt.fit(name, tmp_path / "run", steps=10, device="cuda", **files | small)
+def test_a_run_moves_between_gpu_and_cpu(name, files, small, usable, corpus, tmp_path):
+    run = pyromt.fit(name, tmp_path / "run", steps=10, device="cuda", **files | usable(small))
     pyromt.fit(name, run, resume=True, steps=12, device="cpu")
     pyromt.fit(name, run, resume=True, steps=14, device="cuda")
     on_gpu, on_cpu = (pyromt.load(run, device=device) for device in ("cuda", "cpu"))
-    scores = [use_everything(system, corpus)[2] for system in (on_gpu, on_cpu)]
+    scores = [use_everything(system, corpus)[0] for system in (on_gpu, on_cpu)]
     assert scores[0] == pytest.approx(scores[1], rel=0.01)

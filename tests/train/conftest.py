@@ -4,7 +4,7 @@ import pytest
 
 import pyromt
 from pyromt.systems.translator import Translator
-from pyromt.train.loop import Trainer
+from pyromt.train.trainer import Trainer
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import pytest
 
 import pyromt
 from pyromt import UserError
-from pyromt.train.loop import Trainer
 from pyromt.train.run import Run
+from pyromt.train.trainer import Trainer
 
 
 @pytest.fixture

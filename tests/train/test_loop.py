@@ -8,7 +8,6 @@ from pyro import poutine
 
 import pyromt
 from pyromt import UserError
-from pyromt.train import loop
 from pyromt.train.run import Run, weights_of
 
 
@@ -78,8 +77,8 @@ def test_minutes_count_over_the_whole_run(
 ):
     taken = []  # each step takes ten minutes, which dwarfs the real time
     clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 600 * len(taken))
-    monkeypatch.setattr(loop, "time", clock)
-    monkeypatch.setattr("pyromt.train.job.time", clock)
+    for module in ("loop", "trainer", "job"):
+        monkeypatch.setattr(f"pyromt.train.{module}.time", clock)
     before_steps(range(99), taken.append)
     validating(1, 2, 3)
     pyromt.fit("transformer", tmp_path, **options | {"minutes": 30})

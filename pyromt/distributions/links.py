@@ -1,0 +1,48 @@
+"""A target word's links to all the source words at once, as bits or as gates."""
+
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from pyro.distributions import Bernoulli, TorchDistribution
+from torch import Tensor
+
+from pyromt.distributions.rectified import HardKuma
+
+_NULL, _TENSION = 0.08, 4.0
+
+
+class _Bit(Bernoulli):
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        """Torch's own raises at a NaN, which the loss would have named."""
+        probs: Any = self.probs
+        return probs.new_empty(self._extended_shape(sample_shape)).uniform_().lt_(probs.detach())
+
+
+def bits(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:
+    """A prior, or with `scores` a guide, which keeps to the prior where the source is padding."""
+    return _Bit(logits=logits if scores is None else logits + scores * real).to_event(1)
+
+
+def gates(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:
+    """The prior is HardKuma(a, 1), which is shut as often as that bit is off: (1/12)^a."""
+    a, b = F.softplus(logits) / math.log(12), torch.ones_like(logits)
+    if scores is not None:
+        own = 0.01 + 0.98 * (logits + scores).sigmoid()
+        a, b = own.where(real, a), (1 - own).where(real, b)
+    return HardKuma(a, b).to_event(1)
+
+
+def chance_of_link(links: Any) -> Tensor:
+    """That a bit is on, or that a gate is not shut."""
+    if isinstance(links.base_dist, Bernoulli):
+        return links.base_dist.probs  # type: ignore
+    return -links.base_dist.log_masses()[0].expm1()
+
+
+def diagonal(source: Tensor, target: Tensor) -> Tensor:
+    """fast_align's p(a_j = i) (Dyer et al. 2013), as [B, N, M], from masks of the real words."""
+    i, j = (real.cumsum(1) / real.sum(1, keepdim=True).clamp(min=1) for real in (source, target))
+    weights = torch.exp(-_TENSION * (i[:, None] - j[..., None]).abs()) * source[:, None]
+    return (1 - _NULL) * F.normalize(weights, p=1, dim=-1)

@@ -1,0 +1,94 @@
+"""Aligners that keep an HMM for each direction, over the words of a `Lexicon`."""
+
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from pyromt.data.corpus import Corpus
+from pyromt.data.lexicon import Lexicon
+from pyromt.data.pairs import MAX_WORDS
+from pyromt.data.spelling import plain, similarity
+from pyromt.data.symbols import PAD, UNK
+from pyromt.decode.links import Posteriors
+from pyromt.distributions.alignment import CELLS_AT_ONCE, Direction
+from pyromt.distributions.translations import Side
+from pyromt.systems.aligner import Aligner, Sentences
+
+
+class CountingAligner(Aligner):
+    vocabulary: Lexicon  # type: ignore
+    spelling: float
+    """How much a new word's likeness to another counts: up to a factor of exp(spelling)."""
+
+    Vocabulary = Lexicon
+    methods = ("threshold", "forward", "reverse", "intersection", "union", "grow-diag-final-and")
+    batch_cells = CELLS_AT_ONCE // 2
+
+    @classmethod
+    def prepare(
+        cls, corpus: Corpus, vocabulary: Any = None, max_length: int = MAX_WORDS + 1
+    ) -> Corpus:
+        known = isinstance(vocabulary, Lexicon)
+        return corpus.encode(vocabulary if known else Lexicon, min(max_length, MAX_WORDS + 1))
+
+    def directions(self) -> list[Direction]:
+        """Target given source, then source given target."""
+        raise NotImplementedError
+
+    def linker(self) -> Callable[[Sentences, Sentences], Posteriors]:
+        """A link's probability is the mean of the two directions' posteriors."""
+        both = self.directions()
+
+        def posteriors(sources: Sentences, targets: Sentences) -> Posteriors:
+            (x, y), new_words = self._sides(sources, targets)
+            forward, reverse = both[0].ratios(x, y), both[1].ratios(y, x)
+            if new_words:
+                self._favour_like_spellings(forward, reverse, x, y, new_words)
+            both[0].infer(forward, x, y)
+            both[1].infer(reverse, y, x)
+            forward, reverse = forward[..., 1:].swapaxes(1, 2), reverse[..., 1:]
+            mean = np.add(reverse, forward, order="C")
+            return Posteriors(np.multiply(mean, 0.5, out=mean), forward, reverse)
+
+        return posteriors
+
+    def scorer(self, samples: int) -> Callable[[Sentences, Sentences], list[float]]:
+        forward = self.directions()[0]
+
+        def scores(sources: Sentences, targets: Sentences) -> list[float]:
+            sides, _ = self._sides(sources, targets)
+            return forward.infer(forward.ratios(*sides), *sides).tolist()
+
+        return scores
+
+    def _sides(self, *sides: Sentences) -> tuple[list[Side], list[str]]:
+        """Words that training did not see get ids past the lexicon's, and keep known prefixes."""
+        lexicon, new, grids = self.vocabulary, {}, []
+        for sentences in sides:
+            words = list(chain.from_iterable(sentences))
+            ids = np.fromiter(lexicon.ids(words), np.int64, len(words))
+            for at in np.flatnonzero(ids == UNK).tolist():  # few words have capitals
+                [id_] = lexicon.ids([word := words[at].lower()])
+                ids[at] = new.setdefault(word, len(lexicon) + len(new)) if id_ == UNK else id_
+            lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
+            grids.append(np.full((len(sentences), 1 + lengths.max()), PAD))
+            grids[-1][np.arange(grids[-1].shape[1]) < lengths[:, None]] = ids
+        classes = lexicon.word_classes
+        if new:
+            classes = np.concatenate([classes, lexicon.classes_of(list(new))])
+        return [Side.of(grid, classes) for grid in grids], list(new)
+
+    def _favour_like_spellings(
+        self, forward: np.ndarray, reverse: np.ndarray, x: Side, y: Side, new_words: list[str]
+    ) -> None:
+        """Does for new words what the prior did for the others."""
+        known, spellings = len(self.vocabulary), self.vocabulary.spellings
+        spellings = np.concatenate([spellings, plain(new_words)])
+        source, target = x.ids[:, :, None], y.ids[:, None]
+        either_new = (source >= known) | (target >= known)
+        b, i, j = np.nonzero(either_new & (source != PAD) & (target != PAD))
+        factors = np.exp(self.spelling * similarity(spellings[x.ids[b, i]], spellings[y.ids[b, j]]))
+        forward[b, j, 1 + i] *= factors
+        reverse[b, i, 1 + j] *= factors
