@@ -16,18 +16,18 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pyro
-import torch
 from pyro import poutine
 from torch import Tensor, nn
 
 from pyromt.data.batch import Batch
 from pyromt.data.lexicon import Lexicon
 from pyromt.data.pairs import MAX_WORDS
-from pyromt.distributions.alignment import AlignmentHMM, Direction
+from pyromt.distributions.alignment import AlignmentHMM
 from pyromt.distributions.chain import BUCKETS, REACH
+from pyromt.distributions.direction import Direction
 from pyromt.distributions.translations import TranslationTable
-from pyromt.infer.agreement import expected_counts
-from pyromt.infer.natural import ExpectedCounts, NaturalGradient
+from pyromt.infer.agreement import Agreement
+from pyromt.infer.natural import NaturalGradient
 from pyromt.settings import Allowed, Count, Positive, Probability, Weight
 from pyromt.systems.counting import CountingAligner
 from pyromt.systems.system import SystemSettings
@@ -78,31 +78,26 @@ class HMM(CountingAligner):
         settings = self.settings
         self.spelling, self.mixed_batches = settings.spelling, settings.batches
         self.epochs = settings.epochs or _usual_epochs(vocabulary.tokens)
-        self.tables = {"y": TranslationTable(vocabulary), "x": TranslationTable(vocabulary, True)}
         pairs = settings.pair_prior * np.exp(settings.spelling * vocabulary.similarities)
         # Among a handful of words, so small a start would not grow in time.
         pairs = pairs.clip(min=1 / len(vocabulary) ** 2)
         jumps = np.tile(settings.jump_prior * _usual_jumps(), len(vocabulary))
+        jump_rows = np.arange(len(jumps), dtype=np.int32) // BUCKETS
+        self.tables = {"y": TranslationTable(vocabulary), "x": TranslationTable(vocabulary, True)}
         self.shares: Any = nn.ModuleDict()
         for side, table in self.tables.items():
-            translations = table.laid_out(pairs, settings.any_prior)
-            self.shares[f"{side}_translations"] = Shares(translations, table.rows)
-            self.shares[f"{side}_jumps"] = Shares(
-                jumps, np.arange(len(jumps), dtype="i") // BUCKETS
-            )
+            self.shares[f"{side}_t"] = Shares(table.laid_out(pairs, settings.any_prior), table.rows)
+            self.shares[f"{side}_jump"] = Shares(jumps, jump_rows)
 
     def model(self, batch: Batch) -> None:
         with self._share_of_corpus(batch):
             drawn = {name: pyro.sample(name, each.prior()) for name, each in self.shares.items()}
-
-        def sentences(side: str, given: Tensor, like: Tensor) -> AlignmentHMM:
-            t, jumps = drawn[f"{side}_translations"], drawn[f"{side}_jumps"]
-            return AlignmentHMM(self.tables[side], t, jumps, self.settings.null, given, like)
-
         x, like = batch.source, batch.source if batch.target is None else batch.target
         with pyro.plate("pairs", len(batch)):
-            y = pyro.sample("y", sentences("y", x, like), obs=batch.target)
-            pyro.sample("x", sentences("x", y, x), obs=x)
+            y = pyro.sample(
+                "y", AlignmentHMM(self._direction("y", drawn), x, like), obs=batch.target
+            )
+            pyro.sample("x", AlignmentHMM(self._direction("x", drawn), y, x), obs=x)
 
     def guide(self, batch: Batch) -> None:
         self.register()
@@ -110,29 +105,23 @@ class HMM(CountingAligner):
             for name, each in self.shares.items():
                 pyro.sample(name, each.posterior())
 
-    def own_update(self) -> tuple[ExpectedCounts, NaturalGradient]:
-        log_counts = {name: each.log_counts for name, each in self.shares.items()}
-        return ExpectedCounts(log_counts, self._expect, self.settings.step_size), NaturalGradient()
+    def own_update(self) -> tuple[Agreement, NaturalGradient]:
+        settings = self.settings
+        loss = Agreement(
+            {name: each.log_counts for name, each in self.shares.items()},
+            settings.step_size,
+            agree=settings.agreement,
+            unordered_epochs=settings.unordered * (self.epochs or 0),
+        )
+        return loss, NaturalGradient()
 
     def directions(self) -> list[Direction]:
-        parts = ("translations", "jumps")
-        return [
-            Direction.of(table, *(self.shares[f"{side}_{p}"]() for p in parts), self.settings.null)
-            for side, table in self.tables.items()
-        ]
+        fitted = {name: each() for name, each in self.shares.items()}
+        return [self._direction(side, fitted) for side in "yx"]
 
-    def _expect(self, sites: Any, epochs: float) -> tuple[dict[str, float], dict[str, Tensor]]:
-        both = [sites[side]["fn"].direction for side in "yx"]
-        ordered = epochs >= self.settings.unordered * (self.epochs or 0)
-        found = expected_counts(
-            both, *(sites[s]["value"] for s in "xy"), self.settings.agreement, ordered
-        )
-        log_probs, counts = {}, {}
-        for side, (own, log_probs[side]) in zip("yx", found, strict=True):
-            counts |= {
-                f"{side}_{name}": torch.from_numpy(part) for name, part in own._asdict().items()
-            }
-        return log_probs, counts
+    def _direction(self, side: str, values: dict[str, Tensor]) -> Direction:
+        t, jump = values[f"{side}_t"], values[f"{side}_jump"]
+        return Direction(self.tables[side], t, jump, self.settings.null)
 
     def _share_of_corpus(self, batch: Batch) -> Any:
         """Scales the priors, so that an epoch's objectives add up to the log-posterior."""

@@ -18,7 +18,7 @@ from pyromt.hardware import side_by_side
 
 # A word is seen whole, and as its first few letters, which it shares with its inflections.
 VIEWS = (None, 5, 4, 3)
-_CONTROL = (" pad", " unknown", " start", "\n")  # no word has a space or a line end
+_CONTROL = [" pad", " unknown", " start", "\n"]  # no word has a space or a line end
 # A class lists 6 n^0.4 partners if it occurs n times, and more in a small lexicon.
 _PARTNERS, _GROWTH, _PAIRS_TO_SPARE = 6, 0.4, 500_000
 _LINES_AT_ONCE = 2000

@@ -90,7 +90,7 @@ def _positions(bucket: int, state: int, states: int) -> int:
 
 @kernel
 def _forward(
-    emissions: Floats, moves: Floats, states: int, null: float
+    emissions: Floats, moves: Floats, states: int, null: np.float32
 ) -> tuple[Floats, Floats, Floats]:
     """Scaled alphas with margins of REACH, their parts that came by a link, and the scales."""
     words, width = emissions.shape
@@ -129,7 +129,7 @@ def _backward(
     emissions: Floats,
     moves: Floats,
     states: int,
-    null: float,
+    null: np.float32,
     alphas: Floats,
     linked: Floats,
     totals: Floats,

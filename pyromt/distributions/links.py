@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pyro.distributions import Bernoulli, TorchDistribution
+from pyro.distributions import Bernoulli, TorchDistribution  # type: ignore
 from torch import Tensor
 
 from pyromt.distributions.rectified import HardKuma

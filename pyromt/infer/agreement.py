@@ -1,54 +1,76 @@
 """Expected counts for two alignment HMMs, alone or by agreement (Liang, Taskar and Klein 2006)."""
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
-from pyromt.distributions.alignment import Counts, Direction, in_parts
 from pyromt.distributions.chain import Floats, Ints, kernel
-from pyromt.distributions.translations import Side
+from pyromt.distributions.direction import Counts, Direction, Parts, in_parts
+from pyromt.infer.natural import ExpectedCounts
+
+Found = tuple[list[Counts], np.ndarray]
 
 
-class Expected(NamedTuple):
-    counts: Counts
-    log_prob: float
+class Agreement(ExpectedCounts):
+    """For a model whose sites "y" and "x" are each an `AlignmentHMM` given the other.
+
+    With `agree`, a link counts by the product of its two posteriors, which is the gradient of no
+    objective. For the first `unordered_epochs`, both directions are IBM-1.
+    """
+
+    def __init__(
+        self, log_counts: Mapping[str, Tensor], rate: float, agree: bool, unordered_epochs: float
+    ) -> None:
+        super().__init__(log_counts, rate)
+        self.agree, self.unordered_epochs = agree, unordered_epochs
+
+    def expect(self, sites: Any) -> tuple[dict[str, float], dict[Tensor, Tensor]]:
+        both = [sites[side]["fn"].direction for side in "yx"]
+        x, y, ordered = (
+            sites["x"]["value"],
+            sites["y"]["value"],
+            self.epochs >= self.unordered_epochs,
+        )
+        counts, log_probs = expected_counts(both, x, y, self.agree, ordered)
+        return dict(zip("yx", log_probs.tolist(), strict=True)), {
+            probabilities: torch.from_numpy(part).flatten()
+            for hmm, own in zip(both, counts, strict=True)
+            for probabilities, part in zip((hmm.translations, hmm.jumps), own, strict=True)
+        }
 
 
 def expected_counts(
     both: Sequence[Direction], source: Tensor, target: Tensor, agree: bool, ordered: bool
-) -> list[Expected]:
-    """For the forward and the reverse direction. Without `ordered`, both are IBM-1.
+) -> Found:
+    """Counts and log-likelihoods, of the forward direction and the reverse."""
 
-    With `agree`, a link counts by the product of its two posteriors. That is the gradient of no
-    objective.
-    """
-
-    def work(parts: Iterator[tuple[np.ndarray, Side, Side]]) -> list[Expected]:
-        counts, log_probs = [hmm.probabilities.zeros() for hmm in both], np.zeros(2)
+    def work(parts: Parts) -> Found:
+        counts, log_probs = [hmm.no_counts() for hmm in both], np.zeros(2)
         for _, x, y in parts:
-            directions = list(zip(both, counts, ((x, y), (y, x)), strict=True))
-            ratios = [hmm.ratios(*sides) for hmm, _, sides in directions]
+            sides = (x, y), (y, x)
+            ratios = [hmm.ratios(*sides[n]) for n, hmm in enumerate(both)]
             links = [each.copy() for each in ratios]
-            for number, (hmm, own, sides) in enumerate(directions):
+            for n, hmm in enumerate(both):
                 if ordered:
-                    log_probs[number] += hmm.infer(links[number], *sides, own.jumps).sum()
+                    log_probs[n] += hmm.infer(links[n], *sides[n], counts[n]).sum()
                 else:
-                    log_probs[number] += hmm.infer_unordered(links[number], *sides).sum()
+                    log_probs[n] += hmm.infer_unordered(links[n], *sides[n]).sum()
             if agree:
-                _multiply(*links, x.lengths, y.lengths)
-            for number, (hmm, own, sides) in enumerate(directions):
-                hmm.count(own, links[number], ratios[number], *sides)
-        return list(map(Expected, counts, log_probs.tolist()))
+                _multiply(links[0], links[1], x.lengths, y.lengths)
+            for n, hmm in enumerate(both):
+                hmm.count(links[n], ratios[n], *sides[n], counts[n])
+        return counts, log_probs
 
-    totals, *others = in_parts(work, both[0].table.lexicon, source, target)
-    for other in others:
-        totals = [
-            Expected(Counts(*map(np.add, a.counts, b.counts, a.counts)), a.log_prob + b.log_prob)
-            for a, b in zip(totals, other, strict=True)
-        ]
-    return totals
+    (counts, log_probs), *others = in_parts(work, both[0].table.lexicon, source, target)
+    for more_counts, more_log_probs in others:
+        log_probs += more_log_probs
+        for total, more in zip(chain(*counts), chain(*more_counts), strict=True):
+            total += more
+    return counts, log_probs
 
 
 @kernel

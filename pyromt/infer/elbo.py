@@ -65,7 +65,9 @@ class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
         with shared_work():
             for traces in self._get_traces(model, guide, args, kwargs):
                 whole = self._vectorized_num_particles(model) if self.vectorize_particles else model
-                objective = Objective(*traces, self.step, partial(whole, *args, **kwargs))
+                objective = Objective(
+                    traces[0], traces[1], self.step, partial(whole, *args, **kwargs)
+                )
                 if is_validation_enabled():
                     self._check_shapes(objective, traces[0])
                 self._apply_terms(objective, traces[1])

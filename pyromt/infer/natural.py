@@ -18,35 +18,33 @@ from torch import Tensor
 from pyromt.infer.loss import Loss
 
 _MOST_FORGOTTEN = 0.3
-Expectation = Callable[[Any, float], tuple[dict[str, float], dict[str, Tensor]]]
 
 
 class ExpectedCounts(Loss):
-    """Leaves natural gradients in the `log_counts` of each site, for `NaturalGradient`.
+    """Leaves natural gradients in each `Dirichlets` site's `log_counts`, for `NaturalGradient`.
 
-    `expect` takes the model's sites and the epochs so far. It gives each observed site's
-    log-likelihood and each `Dirichlets` site's expected counts. They are multiplied by `rate`, but a long step is cut
-    short before it forgets too much of the counts. The loss leaves the priors out.
+    They are multiplied by `rate`, unless the step would then forget too much of the counts. The
+    loss leaves the priors out.
     """
 
-    def __init__(
-        self, log_counts: Mapping[str, Tensor], expect: Expectation, rate: float = 1.0
-    ) -> None:
+    def __init__(self, log_counts: Mapping[str, Tensor], rate: float = 1.0) -> None:
         super().__init__()
-        self.log_counts, self.expect = log_counts, expect
-        self.rate, self.epochs = rate, 0.0
+        self.log_counts, self.rate, self.epochs = log_counts, rate, 0.0
 
+    def expect(self, sites: Any) -> tuple[dict[str, float], dict[Tensor, Tensor]]:
+        """Each observed site's log-likelihood, and expected counts under each latent's value."""
+        raise NotImplementedError
+
+    @torch.no_grad()
     def loss_and_grads(self, model: Callable, guide: Callable, *args: Any, **kwargs: Any) -> float:
-        with torch.no_grad():
-            sites: Any = self._get_trace(model, guide, args, kwargs)[0].nodes
-            log_probs, counts = self.expect(sites, self.epochs)
-            for name, leaf in self.log_counts.items():
-                share = sites[name]["scale"]
-                excess = leaf.exp().sub_(sites[name]["fn"].pseudo_counts)
-                leaf.grad = excess.mul_(share).sub_(counts[name].to(leaf).flatten())
-                leaf.grad *= min(self.rate, max(1, _MOST_FORGOTTEN / share))
-        self.step += 1
-        self.epochs += sites[next(iter(self.log_counts))]["scale"]
+        sites: Any = self._get_trace(model, guide, args, kwargs)[0].nodes
+        log_probs, counts = self.expect(sites)
+        share = sites[next(iter(self.log_counts))]["scale"]
+        rate = min(self.rate, max(1, _MOST_FORGOTTEN / share))
+        for name, leaf in self.log_counts.items():
+            excess = leaf.exp().sub_(sites[name]["fn"].pseudo_counts).mul_(rate * share)
+            leaf.grad = excess.sub_(counts[sites[name]["value"]].to(leaf), alpha=rate)
+        self.step, self.epochs = self.step + 1, self.epochs + share
         self.report = {f"log_p.{name}": value for name, value in log_probs.items()}
         return -sum(log_probs.values())
 

@@ -12,7 +12,7 @@ from pyromt.data.pairs import MAX_WORDS
 from pyromt.data.spelling import plain, similarity
 from pyromt.data.symbols import PAD, UNK
 from pyromt.decode.links import Posteriors
-from pyromt.distributions.alignment import CELLS_AT_ONCE, Direction
+from pyromt.distributions.direction import CELLS_AT_ONCE, Direction
 from pyromt.distributions.translations import Side
 from pyromt.systems.aligner import Aligner, Sentences
 
@@ -58,8 +58,8 @@ class CountingAligner(Aligner):
         forward = self.directions()[0]
 
         def scores(sources: Sentences, targets: Sentences) -> list[float]:
-            sides, _ = self._sides(sources, targets)
-            return forward.infer(forward.ratios(*sides), *sides).tolist()
+            (x, y), _ = self._sides(sources, targets)
+            return forward.infer(forward.ratios(x, y), x, y).tolist()
 
         return scores
 

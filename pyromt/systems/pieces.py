@@ -57,7 +57,7 @@ def importance_sampled(model: Callable, guide: Callable, batch: Batch, samples: 
 
 
 def _log_density(trace: Any) -> Any:
-    sites = prune_subsample_sites(trace).nodes.values()
+    sites: Any = prune_subsample_sites(trace).nodes.values()
     return sum(site["fn"].log_prob(site["value"]) for site in sites if site["type"] == "sample")
 
 
@@ -137,7 +137,8 @@ class PieceAligner(Aligner):
 
     def scorer(self, samples: int) -> Callable[[Sentences, Sentences], list[float]]:
         def scores(sources: Sentences, targets: Sentences) -> list[float]:
-            batch = Batch(*(side.ids for side in self._spell(sources, targets))).to(self.device)
+            source, target = self._spell(sources, targets)
+            batch = Batch(source.ids, target.ids).to(self.device)
             log_probs = self.log_likelihoods(batch, samples)
             return log_probs.where(batch.pair[1] > EOS, 0).sum(1).tolist()
 

@@ -55,9 +55,10 @@ class Comparison:
             rows.append([name, *figures, best, gap])
             if name.startswith("XL-WA"):
                 xl_wa.append((*result, *counts))
-        ours, theirs, *counts = zip(*xl_wa, strict=True)
-        gap = gold.aer_difference(*counts)
-        rows.append(["XL-WA, mean", f"{mean(ours):.1f}", "", "", f"{mean(theirs):.1f}", "", gap])
+        our_errors, their_errors, our_counts, their_counts = zip(*xl_wa, strict=True)
+        means = [f"{mean(errors):.1f}" for errors in (our_errors, their_errors)]
+        gap = gold.aer_difference(our_counts, their_counts)
+        rows.append(["XL-WA, mean", means[0], "", "", means[1], "", gap])
         header = ["Corpus", "AER", "Precision", "Recall", "eflomal", "Its best", "Difference"]
         print_rows(header, rows)
 
@@ -85,7 +86,10 @@ class Comparison:
             for method, chosen in (
                 methods | {"union": grids.any(0), "grown": grow(*grids)}
             ).items():
-                yield f"{unit}, {method}", [np.argwhere(pair).tolist() for pair in chosen]
+                yield (
+                    f"{unit}, {method}",
+                    [[(i, j) for i, j in np.argwhere(pair).tolist()] for pair in chosen],
+                )
 
     def _both_directions(self, task: gold.Task, prefix: int) -> list[list[list[list[int]]]]:
         # eflomal would split words at a no-break space.

@@ -1,5 +1,6 @@
 """ibm1, and bitvector with each estimator and each prior, on Hansards and on the toy task."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -53,7 +54,7 @@ class Aligners(Tables):
         print_rows(["System", "Steps", "AER", "Precision", "Recall", "Against the first"], lines)
 
 
-def _links(sides: list[list[str]], system: Aligner) -> dict[str, Any]:
+def _links(sides: Sequence[list[str]], system: Aligner) -> dict[str, Any]:
     return {"links": system.align(*sides)}
 
 

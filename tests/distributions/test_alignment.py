@@ -11,8 +11,9 @@ from torch.testing import assert_close
 from pyromt import Corpus
 from pyromt.data.lexicon import Lexicon
 from pyromt.data.symbols import BOS, EOS
-from pyromt.distributions.alignment import AlignmentHMM, Direction
+from pyromt.distributions.alignment import AlignmentHMM
 from pyromt.distributions.chain import BUCKETS, LEFT, REACH, RIGHT
+from pyromt.distributions.direction import Direction
 from pyromt.distributions.dirichlets import Dirichlets, normalised
 from pyromt.distributions.translations import TranslationTable
 from pyromt.infer.agreement import expected_counts
@@ -41,7 +42,7 @@ class Reference:
         return [normalised(x.exp(), row) for x, row in zip(self.logits, self.rows, strict=True)]
 
     def hmm(self, given, like):
-        return AlignmentHMM(self.table, *self.probabilities, NULL, given, like)
+        return AlignmentHMM(Direction(self.table, *self.probabilities, NULL), given, like)
 
     def translations(self, values=None):
         """[given word or, last, NULL; word]."""
@@ -150,10 +151,10 @@ def test_agreement_counts_the_product_of_the_two_posteriors():
     sides, lexicon = next(corpus.batches()).pair, corpus.vocabulary
     (x,), (y,) = map(words, sides)
     references = [Reference(lexicon, reverse) for reverse in (False, True)]
-    both = [Direction.of(each.table, *each.probabilities, NULL) for each in references]
+    both = [Direction(each.table, *each.probabilities, NULL) for each in references]
     agreed = references[0].posteriors(x, y)[:, 1:].T * references[1].posteriors(y, x)[:, 1:]
-    found = expected_counts(both, *sides, agree=True, ordered=True)
-    for reference, (counts, _), links, given, made in zip(
+    found, _ = expected_counts(both, *sides, agree=True, ordered=True)
+    for reference, counts, links, given, made in zip(
         references, found, (agreed, agreed.T), (x, y), (y, x), strict=True
     ):
         links = torch.cat([links, 1 - links.sum(0, keepdim=True)])
@@ -169,10 +170,10 @@ def test_without_order_it_is_ibm1():
     sides = next(corpus.batches()).pair
     (x,), (y,) = map(words, sides)
     references = [Reference(corpus.vocabulary, reverse) for reverse in (False, True)]
-    both = [Direction.of(each.table, *each.probabilities, NULL) for each in references]
+    both = [Direction(each.table, *each.probabilities, NULL) for each in references]
     t = references[0].translations()
     expected = (NULL * t[-1, y] + (1 - NULL) * t[x][:, y].mean(0)).log().sum().item()
-    counts, log_prob = expected_counts(both, *sides, agree=False, ordered=False)[0]
+    (counts, _), (log_prob, _) = expected_counts(both, *sides, agree=False, ordered=False)
     assert log_prob == pytest.approx(expected, rel=1e-5)
     assert counts.translations.sum() == pytest.approx(len(y), rel=1e-5) and not counts.jumps.any()
 
