@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pyromt.distributions.rectified import HardKuma
 
-_NULL, _TENSION = 0.08, 4.0
+_NULL = 0.08
 
 
 class _Bit(Bernoulli):
@@ -41,8 +41,8 @@ def chance_of_link(links: Any) -> Tensor:
     return -links.base_dist.log_masses()[0].expm1()
 
 
-def diagonal(source: Tensor, target: Tensor) -> Tensor:
+def diagonal(source: Tensor, target: Tensor, tension: float = 4.0) -> Tensor:
     """fast_align's p(a_j = i) (Dyer et al. 2013), as [B, N, M], from masks of the real words."""
     i, j = (real.cumsum(1) / real.sum(1, keepdim=True).clamp(min=1) for real in (source, target))
-    weights = torch.exp(-_TENSION * (i[:, None] - j[..., None]).abs()) * source[:, None]
+    weights = torch.exp(-tension * (i[:, None] - j[..., None]).abs()) * source[:, None]
     return (1 - _NULL) * F.normalize(weights, p=1, dim=-1)

@@ -10,7 +10,7 @@ from pyromt.data.corpus import Corpus
 from pyromt.data.lexicon import Lexicon
 from pyromt.data.pairs import MAX_WORDS
 from pyromt.data.spelling import plain, similarity
-from pyromt.data.symbols import PAD, UNK
+from pyromt.data.symbols import EOS, PAD
 from pyromt.decode.links import Posteriors
 from pyromt.distributions.direction import CELLS_AT_ONCE, Direction
 from pyromt.distributions.translations import Side
@@ -69,9 +69,9 @@ class CountingAligner(Aligner):
         for sentences in sides:
             words = list(chain.from_iterable(sentences))
             ids = np.fromiter(lexicon.ids(words), np.int64, len(words))
-            for at in np.flatnonzero(ids == UNK).tolist():  # few words have capitals
+            for at in np.flatnonzero(ids <= EOS).tolist():  # few words have capitals
                 [id_] = lexicon.ids([word := words[at].lower()])
-                ids[at] = new.setdefault(word, len(lexicon) + len(new)) if id_ == UNK else id_
+                ids[at] = new.setdefault(word, len(lexicon) + len(new)) if id_ <= EOS else id_
             lengths = np.fromiter(map(len, sentences), np.int64, len(sentences))
             grids.append(np.full((len(sentences), 1 + lengths.max()), PAD))
             grids[-1][np.arange(grids[-1].shape[1]) < lengths[:, None]] = ids

@@ -11,7 +11,7 @@ from pyromt.data.vocabulary import Vocabulary
 from pyromt.distributions.links import diagonal
 from pyromt.errors import UserError
 from pyromt.nn.sharing import once
-from pyromt.settings import Positive, Share
+from pyromt.settings import Positive, Share, Weight
 from pyromt.systems.aligner import Aligner
 from pyromt.systems.pieces import Spelling
 from pyromt.systems.system import System, SystemSettings
@@ -27,6 +27,8 @@ class PriorSettings(SystemSettings):
     """Every link's probability under that prior."""
     links: Positive = 1.5
     """The links that a target piece is expected to have, under `length` and `diagonal`."""
+    tension: Weight = 4.0
+    """How sharply `diagonal` falls away from the diagonal."""
     hmm: str | None = None
     """For that prior, an aligner saved by `pyromt align --out`. It is copied into the run."""
 
@@ -59,7 +61,7 @@ class LinkPrior:
             case "length":
                 chance = settings.links / (source.sum(1)[:, None, None] + 1)
             case "diagonal":
-                chance = settings.links * diagonal(source, target)
+                chance = settings.links * diagonal(source, target, settings.tension)
             case "hmm":
                 chance = self._fitted(source_ids, target_ids).lerp(diagonal(source, target), _DOUBT)
         return (chance * source[:, None]).clamp(1e-6, 0.99).logit().expand(-1, target.shape[1], -1)

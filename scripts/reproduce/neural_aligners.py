@@ -15,7 +15,7 @@ from pyromt.systems.aligner import Aligner
 
 DEFAULT = "bitvector, self-critic"
 ESTIMATORS = ("reinforce", "baseline", "ppo", "hardkuma")
-TOY = {"links": 2.0}
+TOY = {"links": 2.0, "tension": 8.0}
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Aligners(Tables):
     hansards: Path
     """The English-French data of the HLT-NAACL 2003 shared task."""
     minutes: float = 6
-    """For each row on Hansards. The toy task gets a third as long."""
+    """For each row on Hansards. The toy task gets a sixth as long."""
 
     def print_tables(self) -> None:
         task, hmm = gold.hansards(self.hansards), self.out / "hmm"
@@ -40,8 +40,12 @@ class Aligners(Tables):
             ),
         ]
         self._print_table("hansards", task, rows, self.minutes)
-        rows = [Row("bitvector", "bitvector", TOY), Row("ibm1", "ibm1", {}, "bitvector")]
-        self._print_table("toy", gold.toy(), rows, self.minutes / 3)
+        rows = [
+            Row("bitvector, tuned", "bitvector", TOY),
+            Row("bitvector", "bitvector", {}, "bitvector, tuned"),
+            Row("ibm1", "ibm1", {}, "bitvector, tuned"),
+        ]
+        self._print_table("toy", gold.toy(), rows, self.minutes / 6)
 
     def _print_table(self, title: str, task: gold.Task, rows: list[Row], minutes: float) -> None:
         train, test = write(task.train, self.out / title / "train"), partial(_links, task.scored)
