@@ -132,4 +132,4 @@ class BitVector(PieceAligner):
         return chance_of_link(self.posterior(*batch.pair))
 
     def log_likelihoods(self, batch: Batch, samples: int) -> Tensor:
-        return importance_sampled(self.model, self.guide, batch, samples)
+        return importance_sampled(self, batch, samples)

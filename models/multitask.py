@@ -39,13 +39,14 @@ class MultitaskSettings(LinkSettings, TransformerSettings):
 
 
 class Multitask(Translator, BitVector):  # type: ignore
-    """It scores and is evaluated as a translator, and it aligns too."""
+    """It scores as a translator. Evaluation adds AER to BLEU, if there are gold links."""
 
     Settings = MultitaskSettings
     settings: MultitaskSettings  # type: ignore
     training_options: ClassVar[dict[str, Any]] = {}
     demo_options = DEMO_OPTIONS
-    prepare, evaluate_files = System.prepare, System.evaluate_files  # type: ignore
+    prepare = System.prepare  # type: ignore
+    evaluate, evaluate_text = BitVector.evaluate, Translator.evaluate  # type: ignore
 
     def model(self, batch: Batch) -> None:
         self.register()

@@ -1,6 +1,7 @@
 """Commands for word links."""
 
 import gc
+import warnings
 from dataclasses import asdict, dataclass, field
 from importlib import import_module
 from pathlib import Path
@@ -77,7 +78,8 @@ def align_(arguments: list[str]) -> None:
         line = found.with_probabilities() if flags.probabilities else str(found)
         print(f"{found.score:.4f}\t{line}" if flags.scores else line)
         if flags.heat_map is not None and number == flags.heat_map_line:
-            import_module("pyromt.analysis.links").heat_map(found).savefig(flags.heat_map)
+            with warnings.catch_warnings(action="ignore"):  # one a letter, after ours
+                import_module("pyromt.analysis.links").heat_map(found).savefig(flags.heat_map)
 
 
 def _check_heat_map(file: Path, line: int, sides: list[list[str]]) -> None:

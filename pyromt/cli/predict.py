@@ -10,7 +10,7 @@ from tyro.conf import Positional, arg
 from pyromt.cli.flags import given, parse
 from pyromt.cli.results import print_metrics
 from pyromt.data.text import read_aligned, read_lines
-from pyromt.decode.options import Decoding
+from pyromt.decode.options import Decoding, Linking
 from pyromt.errors import UserError
 from pyromt.metrics.alignment import GoldLayout
 from pyromt.settings import Precision
@@ -79,6 +79,7 @@ class Evaluate(WithDecoding):
 
     files: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE REFERENCE ...")]]
     """The source, then one or more references. For an aligner: source, target and gold links."""
+    linking: Linking = field(default_factory=Linking)
     layout: GoldLayout = field(default_factory=GoldLayout)
     tokeniser: Literal["13a", "intl", "zh", "char", "none"] | None = None
     """BLEU's tokeniser. By default one that fits the references' script."""
@@ -109,7 +110,8 @@ def score_(arguments: list[str]) -> None:
 
 def evaluate_(arguments: list[str]) -> None:
     flags = parse(Evaluate, "evaluate", arguments)
-    options = asdict(flags.decoding) | asdict(flags.layout) | {"tokeniser": flags.tokeniser}
+    options = {"tokeniser": flags.tokeniser}
+    options |= asdict(flags.decoding) | asdict(flags.linking) | asdict(flags.layout)
     evaluate = flags.method("evaluate_files", flags.precision)
     metrics = evaluate(*flags.files, encoding=flags.encoding, **given(options, arguments))
     print_metrics(metrics, flags.json)

@@ -11,7 +11,7 @@ from pyromt.errors import UserError
 
 Listed = Sequence[Iterable[tuple[int, int]]]
 
-_PHARAOH = re.compile(r"(\d{1,9})([-?p])(\d{1,9})")
+_PHARAOH = re.compile(r"(\d{1,9})([-?p])(\d{1,9})(?::[\d.]+)?")
 _NAACL = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})(?:\s+([SP]))?(?:\s+[\d.]+)?", re.IGNORECASE)
 
 
@@ -52,6 +52,12 @@ def read_links(file: File, encoding: str = "utf-8") -> Links:
             raise UserError(f"{file}, line {number + 1}: {error}") from None
     sure = frozenset(found[True])
     return Links(sentences, sure, sure | found[False], usual_base=1 if naacl else 0)
+
+
+def holds_links(file: File, encoding: str = "utf-8") -> bool:
+    """Whether its first line that is not blank is in either format."""
+    line = next(filter(str.split, read_lines(file, encoding)), "-")
+    return bool(_NAACL.fullmatch(line)) or all(map(_PHARAOH.fullmatch, line.split()))
 
 
 def _pharaoh(line: str, sentence: int) -> Iterator[tuple[Link, bool]]:

@@ -30,10 +30,9 @@ def forward_backward(
     State p jumps by `jumps[rows[b, p]]`, and its expected jumps are added to that row of `counts`,
     unless that is empty.
     """
-    log_probs = np.zeros(len(rows))
+    log_probs, stay = np.zeros(len(rows)), np.float32(null)
     for b in range(len(rows)):
         states, words = lengths[0, b] + 1, lengths[1, b]
-        stay = np.float32(null if states > 1 else 1)
         moves, redrawn = transitions(jumps, rows[b, :states], null)
         own = np.zeros((words, moves.shape[1]), np.float32)
         for j in range(words):
@@ -72,7 +71,7 @@ def transitions(jumps: Floats, rows: Ints, null: float) -> tuple[Floats, Floats]
                 jumps[rows[p], k] * (1 - inside),
             )
             allowed += moves[k, p]
-        scale = np.float32(1 / allowed if states > 1 else 0)
+        scale = np.float32(1) / allowed
         for k in range(BUCKETS):
             moves[k, p] *= np.float32(1 - null) * scale
             redrawn[k, p] *= scale

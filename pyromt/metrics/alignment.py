@@ -1,6 +1,6 @@
 """Alignment error rate (Och and Ney 2003), with a check that both files count words alike."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from itertools import product
 from os import PathLike
@@ -36,9 +36,16 @@ def scores(links: Set[Link], sure: Set[Link], possible: Set[Link]) -> dict[str, 
 
 
 def aer(
-    links: File | Listed, gold: File | Listed, encoding: str = "utf-8", **options: Any
+    links: File | Listed,
+    gold: File | Listed,
+    encoding: str = "utf-8",
+    lengths: Sequence[tuple[int, ...]] = (),
+    **options: Any,
 ) -> dict[str, float]:
-    """Scores links against gold ones: files, or lists as `align` gives. See `GoldLayout`."""
+    """Scores links against gold ones: files, or lists as `align` gives. See `GoldLayout`.
+
+    Given each pair's two `lengths` in words, it checks that the gold lies within them.
+    """
     layout = GoldLayout.of(options)
     predicted, links = _read(links, encoding, "the output")
     truth, gold = _read(gold, encoding, "the gold")
@@ -69,6 +76,12 @@ def aer(
         best = (1 if only_gold_from_1 and 1 in bases else bases[0], orders[0])
     if best != assumed:
         raise UserError(" ".join(_doubts(assumed, best, links, gold)))
+    for n, i, j in sorted(_read_as(truth.possible, *assumed)) if lengths else ():
+        if i >= lengths[n][0] or j >= lengths[n][1]:
+            raise UserError(
+                f"{gold} links a word past the end of sentence {n + 1}. Tokenise the text as it "
+                "was annotated."
+            )
     return results[assumed]
 
 

@@ -3,13 +3,14 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from itertools import chain, pairwise
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 
-from pyromt.data.batch import Indices, group_by_length
+from pyromt.data.chunks import Chunk, Sentences, chunks
+from pyromt.data.links import holds_links
 from pyromt.data.pairs import MAX_WORDS, words_of
 from pyromt.data.text import Cleaned, File, check_aligned, read_aligned
 from pyromt.decode.links import Grid, Posteriors
@@ -18,13 +19,8 @@ from pyromt.errors import Diverged, UserError, name_lines
 from pyromt.hardware import side_by_side
 from pyromt.messages import log
 from pyromt.metrics.alignment import GoldLayout, aer
-from pyromt.settings import Count, check
+from pyromt.settings import Count, check, flag
 from pyromt.systems.system import Metrics, System
-
-T = TypeVar("T")
-Sentences = Sequence[list[str]]
-
-_CELLS_AT_ONCE = 2**23
 
 
 class Alignment(NamedTuple):
@@ -54,6 +50,7 @@ class Aligner(System):
     methods: ClassVar[tuple[Method, ...]] = ("threshold",)
     """The ways in which it can choose links, the default first."""
     threshold: ClassVar[float] = 0.5
+    limit: ClassVar[str] = f"the limit of {MAX_WORDS:,} words a side"
     batch_cells: ClassVar[int] = 2**16
     """Pairs of words in a batch to align or score."""
 
@@ -75,25 +72,23 @@ class Aligner(System):
         threshold = self.threshold if linking.threshold is None else linking.threshold
         with self.predicting():
             work = partial(_align_batch, self.linker(), method, threshold)
-        return self._align_all(_checked(sources, targets), work)
+        return self._align_all(self._chunks(sources, targets, "not linked"), work)
 
     def score(
         self, sources: Iterable[str], targets: Iterable[str], samples: int = 64
     ) -> list[float]:
         """log p(target | source, the target's length) in nats, by `samples` draws if need be."""
         check("samples", samples, Count)
-        sides, scores = _checked(sources, targets), []
-        if long := _too_long(*sides):
-            raise UserError(f"Past the limit of {MAX_WORDS:,} words a side: {name_lines(long)}.")
+        scores = []
         with self.predicting():
             scorer = self.scorer(samples)
-            for chunk in _chunks(*sides):
+            for chunk in self._chunks(sources, targets, "scored -inf"):
                 found = {}
-                for rows in self._batches(*chunk):
-                    found.update(zip(rows.tolist(), scorer(*_take(chunk, rows)), strict=True))
-                scores += [found.get(row, 0.0) for row in range(len(chunk[0]))]
-        if not np.isfinite(scores).all():
-            raise Diverged
+                for rows in chunk.batches:
+                    found.update(zip(rows, scorer(*chunk.take(rows)), strict=True))
+                if not all(map(math.isfinite, found.values())):
+                    raise Diverged
+                scores += [found.get(row, -math.inf) for row in range(len(chunk.sources))]
         return scores
 
     def evaluate(
@@ -104,23 +99,39 @@ class Aligner(System):
         latent_samples: int = 64,
         **options: Any,
     ) -> Metrics:
-        """NLL a target word, and with `gold` links (a file or lists) AER, precision and recall."""
-        if len(sides) != 2:
+        """`evaluate_text`, and with `gold` (a file or lists) the AER of its links."""
+        if len(sides) < 2:
             raise UserError("An aligner is evaluated on a source, a target and any gold links.")
-        layout = {name: options.pop(name) for name in GoldLayout.names() & options.keys()}
-        Linking.of(options)
-        sides = _checked(*sides)
-        metrics = (
-            {} if gold is None else aer(self.align(*sides, **options), gold, encoding, **layout)
+        sides = tuple(map(Cleaned.of, sides))
+        layout, linking = (
+            {name: options.pop(name) for name in kind.names() & options.keys()}
+            for kind in (GoldLayout, Linking)
         )
-        words = max(1, sum(len(words_of(line)) for line in sides[1]))
-        nll = -math.fsum(self.score(*sides, samples=latent_samples)) / words
-        return metrics | {"nll": nll, "perplexity": math.exp(min(nll, 700))}
+        metrics = {}
+        if gold is not None:
+            found = list(self.alignments(*sides[:2], **linking))
+            shapes = [each.probabilities.shape for each in found]
+            metrics = aer([each.links for each in found], gold, encoding, shapes, **layout)
+        return metrics | self.evaluate_text(*sides, latent_samples=latent_samples, **options)
+
+    def evaluate_text(self, *sides: Sequence[str], latent_samples: int, **options: Any) -> Metrics:
+        """NLL a target word."""
+        if len(sides) > 2 or options:
+            unwanted = flag(min(options)) if options else "further reference"
+            raise UserError(f"{type(self).__name__} does not translate, so it takes no {unwanted}.")
+        scores = np.array(self.score(*sides, samples=latent_samples))
+        words, scored = np.array([len(words_of(line)) for line in sides[1]]), np.isfinite(scores)
+        if not scored.any():
+            raise UserError("No pair is usable: each has a blank or overlong side.")
+        nll = float(-scores[scored].sum() / words[scored].sum())
+        return {"nll": nll, "perplexity": math.exp(min(nll, 700))}
 
     def evaluate_files(self, *files: File, encoding: str = "utf-8", **options: Any) -> Metrics:
-        """Source, target and, if there is a third, gold links."""
-        gold = files[2] if len(files) == 3 else None
-        sides = read_aligned(files[:2] if gold else files, encoding)
+        """Source, target, and last any gold links."""
+        gold = files[-1] if len(files) > 2 else None
+        if gold and hasattr(self, "translate") and not holds_links(gold, encoding):
+            gold = None
+        sides = read_aligned(files[:-1] if gold else files, encoding)
         return self.evaluate(*sides, gold=gold, encoding=encoding, **options)
 
     def validate(self, *sides: Sequence[str]) -> Metrics:
@@ -133,26 +144,36 @@ class Aligner(System):
     def scorer(self, samples: int) -> Callable[[Sentences, Sentences], list[float]]:
         raise NotImplementedError
 
-    def _batches(self, sources: Sentences, targets: Sentences) -> list[Indices]:
-        """Of the pairs that have a target and are within the limit."""
-        lengths = np.array([list(map(len, side)) for side in (sources, targets)])
-        usable = np.flatnonzero((lengths[1] > 0) & (lengths.max(0) <= MAX_WORDS))
-        return group_by_length(lengths.max(0) ** 2, self.batch_cells, usable)
+    def too_long(self, line: str) -> bool:
+        """Asked only of a line of over MAX_WORDS characters."""
+        return len(words_of(line)) > MAX_WORDS
+
+    def _chunks(self, sources: Iterable[str], targets: Iterable[str], fate: str) -> Iterator[Chunk]:
+        """Checks the text at once, and says which pairs are left out."""
+        sides = [Cleaned.of(side) for side in (sources, targets)]
+        check_aligned(sides, ["the source", "the target"])
+        blank, long = [], []
+        for number, (x, y) in enumerate(zip(*sides, strict=True), 1):
+            if not (x and y):
+                blank += [number] * bool(x or y)
+            elif (len(x) > MAX_WORDS and self.too_long(x)) or (
+                len(y) > MAX_WORDS and self.too_long(y)
+            ):
+                long.append(number)
+        for numbers, fault in ((blank, "One side is blank"), (long, f"Past {self.limit}")):
+            if numbers:
+                log.warning(f"{fault}, so {fate}: {name_lines(numbers, max(10, len(long)))}.")
+        return chunks(sides[0], sides[1], set(long), self.batch_cells)
 
     def _align_all(
-        self, sides: tuple[list[str], ...], work: Callable[[Sentences, Sentences], list[Alignment]]
+        self, text: Iterator[Chunk], work: Callable[[Sentences, Sentences], list[Alignment]]
     ) -> Iterator[Alignment]:
-        if long := _too_long(*sides):
-            where = name_lines(long, most=len(long))
-            log.warning(f"Past the limit of {MAX_WORDS:,} words a side, so not linked: {where}.")
-        for chunk in _chunks(*sides):
-            batches, found = self._batches(*chunk), {}
+        for chunk in text:
             with self.predicting("float32"):
-                jobs = [_take(chunk, rows) for rows in batches]
+                jobs = [chunk.take(rows) for rows in chunk.batches]
                 results = side_by_side(lambda job: work(*job), jobs, self.device)
-            for rows, result in zip(batches, results, strict=True):
-                found.update(zip(rows.tolist(), result, strict=True))
-            for row, (x, y) in enumerate(zip(*chunk, strict=True)):
+            found = dict(zip(chain(*chunk.batches), chain(*results), strict=True))
+            for row, (x, y) in enumerate(zip(chunk.sources, chunk.targets, strict=True)):
                 yield found.get(row) or Alignment(
                     x, y, [], np.broadcast_to(np.float32(0), (len(x), len(y)))
                 )
@@ -178,36 +199,3 @@ def _align_batch(
         Alignment(x, y, links[start:end], grid[: len(x), : len(y)].copy())
         for x, y, (start, end), grid in zip(sources, targets, bounds, grids, strict=True)
     ]
-
-
-def _checked(*sides: Iterable[str]) -> tuple[list[str], ...]:
-    cleaned = tuple(Cleaned.of(side) for side in sides)
-    check_aligned(cleaned, ["the source", "the target"])
-    return cleaned
-
-
-def _too_long(sources: list[str], targets: list[str]) -> list[int]:
-    return sorted(
-        {
-            number
-            for side in (sources, targets)
-            for number, line in enumerate(side, 1)
-            if len(line) > MAX_WORDS and len(words_of(line)) > MAX_WORDS
-        }
-    )
-
-
-def _chunks(sources: list[str], targets: list[str]) -> Iterator[tuple[Sentences, Sentences]]:
-    """Runs of consecutive pairs, as words, whose grids fit in memory together."""
-    chunk, cells = ([], []), 0
-    for number, (source, target) in enumerate(zip(sources, targets, strict=True), 1):
-        chunk[0].append(x := words_of(source))
-        chunk[1].append(y := words_of(target))
-        cells += (len(x) + 8) * (len(y) + 8)
-        if cells > _CELLS_AT_ONCE or number == len(sources):
-            yield chunk
-            chunk, cells = ([], []), 0
-
-
-def _take(sides: Sequence[Sequence[T]], rows: Indices) -> list[list[T]]:
-    return [[side[row] for row in rows.tolist()] for side in sides]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pyromt.data.chunks import Sentences
 from pyromt.data.corpus import Corpus
 from pyromt.data.lexicon import Lexicon
 from pyromt.data.pairs import MAX_WORDS
@@ -14,7 +15,7 @@ from pyromt.data.symbols import EOS, PAD
 from pyromt.decode.links import Posteriors
 from pyromt.distributions.direction import CELLS_AT_ONCE, Direction
 from pyromt.distributions.translations import Side
-from pyromt.systems.aligner import Aligner, Sentences
+from pyromt.systems.aligner import Aligner
 
 
 class CountingAligner(Aligner):
@@ -44,8 +45,7 @@ class CountingAligner(Aligner):
         def posteriors(sources: Sentences, targets: Sentences) -> Posteriors:
             (x, y), new_words = self._sides(sources, targets)
             forward, reverse = both[0].ratios(x, y), both[1].ratios(y, x)
-            if new_words:
-                self._favour_like_spellings(forward, reverse, x, y, new_words)
+            self._favour_like_spellings(forward, reverse, x, y, new_words)
             both[0].infer(forward, x, y)
             both[1].infer(reverse, y, x)
             forward, reverse = forward[..., 1:].swapaxes(1, 2), reverse[..., 1:]
@@ -83,12 +83,18 @@ class CountingAligner(Aligner):
     def _favour_like_spellings(
         self, forward: np.ndarray, reverse: np.ndarray, x: Side, y: Side, new_words: list[str]
     ) -> None:
-        """Does for new words what the prior did for the others."""
-        known, spellings = len(self.vocabulary), self.vocabulary.spellings
-        spellings = np.concatenate([spellings, plain(new_words)])
-        source, target = x.ids[:, :, None], y.ids[:, None]
-        either_new = (source >= known) | (target >= known)
-        b, i, j = np.nonzero(either_new & (source != PAD) & (target != PAD))
+        """Does for words that are new to their side what the prior did for the others."""
+        lexicon = self.vocabulary
+        counts = np.pad(lexicon.counts, ((0, 0), (0, len(new_words))))
+        real, new = (
+            [side.ids != PAD for side in (x, y)],
+            [counts[0, x.ids] == 0, counts[1, y.ids] == 0],
+        )
+        if not any((a & b).any() for a, b in zip(real, new, strict=True)):
+            return
+        either = new[0][:, :, None] | new[1][:, None]
+        b, i, j = np.nonzero(either & real[0][:, :, None] & real[1][:, None])
+        spellings = np.concatenate([lexicon.spellings, plain(new_words)])
         factors = np.exp(self.spelling * similarity(spellings[x.ids[b, i]], spellings[y.ids[b, j]]))
         forward[b, j, 1 + i] *= factors
         reverse[b, i, 1 + j] *= factors

@@ -12,18 +12,17 @@ import pyro
 import torch
 import torch.nn.functional as F
 from pyro import poutine
-from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
 from pyromt.data.batch import Batch, Encoded
+from pyromt.data.chunks import Sentences
 from pyromt.data.corpus import MAX_LENGTH, Corpus
 from pyromt.data.pairs import words_of
 from pyromt.data.symbols import EOS, PAD
 from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary
 from pyromt.decode.links import Posteriors
-from pyromt.errors import UserError
 from pyromt.hardware import seeded
-from pyromt.systems.aligner import Aligner, Sentences
+from pyromt.systems.aligner import Aligner
 
 MAX_PIECES = 8192
 _CELLS_DRAWN = 2**22
@@ -40,25 +39,24 @@ def each_word(ids: Tensor) -> Iterator[None]:
         yield
 
 
-def importance_sampled(model: Callable, guide: Callable, batch: Batch, samples: int) -> Tensor:
-    """log p(y_j | x) for a latent in `each_word`. Pairs go alone, so their noise never changes."""
-    found = torch.zeros_like(batch.pair[1], dtype=torch.float32)
+def importance_sampled(system: Any, batch: Batch, samples: int) -> Tensor:
+    """log p(y_j | x), from a system's `prior`, `posterior` and `words`.
+
+    Half the draws are the prior's, so no weight exceeds 2 however badly the guide fits. Pairs go
+    alone, so that their noise never changes.
+    """
+    found, half = torch.zeros_like(batch.pair[1], dtype=torch.float32), math.ceil(samples / 2)
     for row, sides in enumerate(zip(*batch.pair, strict=True)):
         source, target = (side[side != PAD][None] for side in sides)
+        p, q = system.prior(source, target), system.posterior(source, target)
         at_once, weights = max(1, _CELLS_DRAWN // (source.numel() * target.numel())), []
         with seeded(0, found.device):
-            for done in range(0, samples, at_once):
-                with pyro.plate("draws", min(at_once, samples - done), dim=-3):
-                    q = poutine.trace(guide).get_trace(Batch(source, target))
-                    p = poutine.trace(poutine.replay(model, q)).get_trace(Batch(source, target))
-                weights.append(_log_density(p) - _log_density(q))
-        found[row, : target.numel()] = torch.cat(weights).logsumexp(0)[0] - math.log(samples)
+            for done in range(0, half, at_once):
+                a = torch.cat([side.sample([min(at_once, half - done)]) for side in (p, q)])
+                log_weight = F.logsigmoid(p.log_prob(a) - q.log_prob(a))
+                weights.append(system.words(source, a).log_prob(target) + log_weight)
+        found[row, : target.numel()] = torch.cat(weights).logsumexp(0)[0] - math.log(half)
     return found
-
-
-def _log_density(trace: Any) -> Any:
-    sites: Any = prune_subsample_sites(trace).nodes.values()
-    return sum(site["fn"].log_prob(site["value"]) for site in sites if site["type"] == "sample")
 
 
 class Spelling(NamedTuple):
@@ -105,6 +103,7 @@ class Spelling(NamedTuple):
 
 
 class PieceAligner(Aligner):
+    limit = f"{Aligner.limit}, or {MAX_PIECES:,} pieces"
     pooling: ClassVar[tuple[str, str]] = ("amax", "amax")
     """How a link between words is made from those of its source's pieces, then its target's."""
 
@@ -144,11 +143,8 @@ class PieceAligner(Aligner):
 
         return scores
 
+    def too_long(self, line: str) -> bool:
+        return super().too_long(line) or len(self.vocabulary.encode([line])[0]) > MAX_PIECES
+
     def _spell(self, *sides: Sentences) -> list[Spelling]:
-        spelled = [Spelling.of(side, self.vocabulary) for side in sides]
-        if max(side.ids.shape[1] for side in spelled) > MAX_PIECES:
-            raise UserError(
-                f"A line passes the limit of {MAX_PIECES:,} pieces for a neural aligner. "
-                "Split the text into sentences."
-            )
-        return spelled
+        return [Spelling.of(side, self.vocabulary) for side in sides]

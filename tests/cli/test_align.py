@@ -100,6 +100,35 @@ def test_blank_and_overlong_pairs_keep_their_lines(command, aligner, separator):
     assert "blank side: lines 3, 4, 5" in result.err and "not linked: line 6" in result.err
 
 
+def test_a_saved_aligner_names_the_pairs_that_it_leaves_out(command, aligner):
+    files = write("x", ["I", "", "I", "a " * 2001, ""]), write("y", ["Ich", "Ich", "", "b", ""])
+    linked, scored = (
+        command("align", *files, "--run", aligner[0]),
+        command("score", aligner[0], *files),
+    )
+    assert linked.lines == ["0-0", "", "", "", ""] and scored.lines[1:] == ["-inf"] * 4
+    for result in (linked, scored):
+        assert "lines 2, 3." in result.err and "2,000 words a side" in result.err
+    nll = json.loads(command("evaluate", aligner[0], *files, "--json").out)["nll"]
+    assert nll == pytest.approx(-float(scored.lines[0]), abs=1e-3)
+
+
+def test_gold_past_the_end_of_a_sentence_is_refused(command, aligner):
+    files = write("x", ["I see"] * 2), write("y", ["Ich sehe"] * 2)
+    gold = write("gold", ["0-0 1-1", "0-0 1-1 50-60"])
+    assert "end of sentence 2" in command("evaluate", aligner[0], *files, gold).refusal
+
+
+def test_multitask_tells_gold_links_from_a_second_reference(command, tiny):
+    assert command("fit", "multitask", *tiny, "--out=run").status == 0
+    files = write("x", ["I see"]), write("y", ["Ich sehe"]), write("gold", ["0-0 1-1"])
+    flags = ["--json", "--max-pieces=2", "--gold-base=0", "--gold-order=same"]
+    with_gold = json.loads(command("evaluate", "run", *files, *flags).out)
+    two_references = json.loads(command("evaluate", "run", "x", "y", "y", *flags).out)
+    assert "aer" in with_gold and "nrefs:1" in str(with_gold)
+    assert "aer" not in two_references and "nrefs:2" in str(two_references)
+
+
 def test_methods_combine_the_two_directions(command, text, aligner):
     def method(name):
         lines = command("align", *text, "--run", aligner[0], "--method", name).lines
@@ -160,4 +189,6 @@ def test_a_model_on_pieces_links_words_and_has_one_direction(command, text):
     for line, x, y in zip(lines, SOURCES, TARGETS, strict=True):
         assert all(i < len(x.split()) and j < len(y.split()) for i, j in links_in(line))
     assert any(lines)
+    result = command("align", write("joint", [f"{'犬' * 3000} ||| a", "I ||| Ich"]), "--run", "run")
+    assert len(result.lines) == 2 and "8,192 pieces, so not linked: line 1." in result.err
     assert "Use forward" in command("align", *text, "--run", "run", "--method", "union").refusal

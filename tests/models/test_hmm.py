@@ -51,6 +51,11 @@ def test_new_words_are_linked_by_spelling_prefix_or_position(saved):
     assert all((3, 3) in links for links in others)
 
 
+def test_a_word_known_from_the_other_side_only_is_linked_by_spelling(saved):
+    [links] = pyromt.align(["the dog \n Kowalski"], ["Kowalski und der dog"], run=saved[0])
+    assert {(1, 3), (3, 0)} <= {*links}
+
+
 def test_mismatched_pairs_score_lower(saved):
     right = [each.score for each in pyromt.alignments(*SIDES, run=saved[0])]
     wrong = [each.score for each in pyromt.alignments(SIDES[0], SIDES[1][::-1], run=saved[0])]
