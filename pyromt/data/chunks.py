@@ -10,7 +10,7 @@ from pyromt.data.pairs import words_of
 
 Sentences = Sequence[list[str]]
 
-_CELLS_AT_ONCE = 2**23
+_CELLS_AT_ONCE = 2**22
 
 
 class Chunk(NamedTuple):

@@ -1,5 +1,6 @@
 """The ELBO, the terms that extend it, and the optimiser."""
 
+from pyromt.infer.constraints import Constraint, FreeBits, MinimumRate
 from pyromt.infer.elbo import ELBO, EnumELBO
 from pyromt.infer.estimators import PPO, ScoreFunction
 from pyromt.infer.loss import Loss, NotFinite
@@ -13,10 +14,13 @@ __all__ = [
     "AggregateKL",
     "Annealing",
     "BagOfWordsTerm",
+    "Constraint",
     "EnumELBO",
+    "FreeBits",
     "FusedAdamW",
     "LabelSmoothing",
     "Loss",
+    "MinimumRate",
     "NotFinite",
     "Objective",
     "ScoreFunction",

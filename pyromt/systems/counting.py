@@ -25,7 +25,7 @@ class CountingAligner(Aligner):
 
     Vocabulary = Lexicon
     methods = ("threshold", "forward", "reverse", "intersection", "union", "grow-diag-final-and")
-    batch_cells = CELLS_AT_ONCE // 2
+    batch_cells = CELLS_AT_ONCE // 4
 
     @classmethod
     def prepare(
