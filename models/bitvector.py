@@ -97,6 +97,8 @@ class BitVector(PieceAligner):
 
     def posterior(self, source: Tensor, target: Tensor) -> Any:
         lexicon = F.embedding(target, self.output) @ self.embed(source).mT
+        if self.settings.estimator == "ppo":  # or its further steps would move the model
+            lexicon = lexicon.detach()
         return self.prior(source, target, self.scores(*self.read(source, target), lexicon, source))
 
     def words(self, source: Tensor, a: Tensor) -> TorchDistribution:

@@ -14,7 +14,8 @@ import pyromt
 from pyromt.systems.aligner import Aligner
 
 DEFAULT = "bitvector, self-critic"
-ESTIMATORS = ("reinforce", "baseline", "ppo", "hardkuma")
+# A gate that is barely open does little, so more of them are expected.
+ESTIMATORS = {"reinforce": {}, "baseline": {}, "ppo": {}, "hardkuma": {"links": 3.0}}
 TOY = {"links": 2.0, "tension": 8.0}
 
 
@@ -33,7 +34,10 @@ class Aligners(Tables):
         rows = [
             Row(DEFAULT, "bitvector"),
             Row("ibm1", "ibm1", {}, DEFAULT),
-            *(Row(f"bitvector, {e}", "bitvector", {"estimator": e}, DEFAULT) for e in ESTIMATORS),
+            *(
+                Row(f"bitvector, {name}", "bitvector", {"estimator": name} | own, DEFAULT)
+                for name, own in ESTIMATORS.items()
+            ),
             *(
                 Row(f"bitvector, {prior} prior", "bitvector", {"prior": prior} | own, DEFAULT)
                 for prior, own in priors.items()

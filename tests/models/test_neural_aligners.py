@@ -114,6 +114,8 @@ def test_each_estimators_expected_gradient_is_the_elbos(estimator, corpus):
         mean = [total + chance * grad for total, grad in zip(mean, grads, strict=True)]
     found, expected = (dict(zip(names, side, strict=True)) for side in (mean, expected))
     assert_close(found, expected, rtol=0, atol=1e-3)
+    if estimator == "ppo again":
+        assert not any(found[name].any() for name in ("embed.weight", "output", "unaligned"))
 
 
 def test_hardkumas_expected_gradient_matches_quadrature(corpus):
