@@ -119,8 +119,9 @@ class Aligner(System):
         if len(sides) > 2 or options:
             unwanted = flag(min(options)) if options else "further reference"
             raise UserError(f"{type(self).__name__} does not translate, so it takes no {unwanted}.")
-        scores = np.array(self.score(*sides, samples=latent_samples))
-        words, scored = np.array([len(words_of(line)) for line in sides[1]]), np.isfinite(scores)
+        sources, targets, *_ = map(Cleaned.of, sides)
+        scores = np.array(self.score(sources, targets, latent_samples))
+        words, scored = np.array([len(words_of(line)) for line in targets]), np.isfinite(scores)
         if not scored.any():
             raise UserError("No pair is usable: each has a blank or overlong side.")
         nll = float(-scores[scored].sum() / words[scored].sum())
