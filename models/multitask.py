@@ -34,8 +34,8 @@ from .bitvector import BitVector, LinkSettings
 
 @dataclass(kw_only=True)
 class MultitaskSettings(LinkSettings, TransformerSettings):
-    alignment_weight: Positive = 1.0
-    """Weight of the aligner's ELBO."""
+    alignment_weight: Positive = 0.1
+    """Weight of the aligner's ELBO. At 1 it harms the translations."""
 
 
 class Multitask(Translator, BitVector):  # type: ignore

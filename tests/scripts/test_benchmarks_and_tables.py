@@ -32,13 +32,13 @@ def test_a_table_compares_its_rows_and_keeps_their_results(
 ):
     monkeypatch.syspath_prepend(SCRIPTS / "reproduce")
     experiment = import_module("experiment")
-    tables = experiment.Experiment(tmp_path, tmp_path / "out", jobs=2)
+    tables = experiment.Experiment(tmp_path, out=tmp_path / "out", jobs=2)
     for split, ours in {"train": "train", "val": "valid", "test_2016_flickr": "valid"}.items():
         for packed, plain in zip(tables.files(split), files[ours], strict=True):
             packed.write_bytes(gzip.compress(Path(plain).read_bytes()))
     rows = [experiment.Row("a", "transformer"), experiment.Row("b", "transformer", baseline="a")]
     tables.print_table("same", rows, steps=2, **small)
     first = capsys.readouterr().out
-    assert "+0.0 (+0.0 to +0.0), tie" in first.splitlines()[-1]
+    assert "+0.0 (+0.0 to +0.0), tie" in first.strip().splitlines()[-1]
     tables.print_table("same", rows, steps=3, **small)
     assert capsys.readouterr().out == first
