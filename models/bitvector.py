@@ -78,9 +78,8 @@ class BitVector(PieceAligner):
         self.generate("y", batch)
 
     def generate(self, site: str, batch: Batch) -> None:
-        like = batch.source if batch.target is None else batch.target
-        with each_word(like):
-            a = pyro.sample("a", self.prior(batch.source, like))
+        with each_word(batch.last_side):
+            a = pyro.sample("a", self.prior(batch.source, batch.last_side))
             pyro.sample(site, self.words(batch.source, a), obs=batch.target)
 
     def guide(self, batch: Batch) -> None:

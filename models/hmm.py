@@ -92,7 +92,7 @@ class HMM(CountingAligner):
     def model(self, batch: Batch) -> None:
         with self._share_of_corpus(batch):
             drawn = {name: pyro.sample(name, each.prior()) for name, each in self.shares.items()}
-        x, like = batch.source, batch.source if batch.target is None else batch.target
+        x, like = batch.source, batch.last_side
         with pyro.plate("pairs", len(batch)):
             y = pyro.sample(
                 "y", AlignmentHMM(self._direction("y", drawn), x, like), obs=batch.target

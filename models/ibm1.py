@@ -57,7 +57,7 @@ class IBM1(PieceAligner):
         table, rows = self.translations(batch.source)
         uniform = Categorical(logits=as_bias(batch.source != PAD, table.dtype)[:, None])
         sentence = torch.arange(len(batch), device=rows.device)[:, None]
-        with each_word(batch.source if batch.target is None else batch.target):
+        with each_word(batch.last_side):
             a = pyro.sample("a", uniform, infer={"enumerate": "parallel"})
             pyro.sample("y", TableWord(table, rows[sentence, a]), obs=batch.target)
 

@@ -29,9 +29,14 @@ class Batch:
         return len(self.source)
 
     @property
+    def last_side(self) -> Tensor:
+        """The target, or the source if there is no target."""
+        return self.source if self.target is None else self.target
+
+    @property
     def tokens(self) -> int:
-        """The real tokens of the target, or of the source if there is no target."""
-        return Layout.of(self.source if self.target is None else self.target).tokens
+        """The real tokens of the last side."""
+        return Layout.of(self.last_side).tokens
 
     @property
     def pair(self) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor
 
 from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
-from pyromt.data.text import check_aligned, clean_lines
+from pyromt.data.text import Cleaned, check_aligned, clean_lines
 from pyromt.decode.options import Decoding
 from pyromt.distributions.latents import choose
 from pyromt.errors import Diverged, UserError, name_lines
@@ -72,7 +72,7 @@ class Translator(System):
         """Takes sources, then one or more references. Likelihoods use the first reference."""
         if len(sides) < 2 or not sides[0]:
             raise UserError("Evaluation needs source sentences and at least one reference.")
-        sources, *references = sides = tuple(list(clean_lines(side)) for side in sides)
+        sources, *references = sides = tuple(Cleaned.of(side) for side in sides)
         check_aligned(sides, ["the source", *["a reference"] * len(references)])
         if Decoding.of(options).outputs > 1:
             raise UserError("Evaluation scores one translation a line: drop --nbest or --samples.")
@@ -103,7 +103,7 @@ class Translator(System):
         return {}
 
     def _encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> list[Encoded]:
-        sides = [list(clean_lines(side)) for side in (sources, targets)]
+        sides = [Cleaned.of(side) for side in (sources, targets)]
         check_aligned(sides, ["the source", "the target"])
         pairs = [self.vocabulary.encode_all(side) for side in sides]
         lengths = np.maximum(*(side.lengths for side in pairs))

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from pyromt.data.links import Link, Listed, read_links
+from pyromt.data.links import Link, Links, Listed, read_links
 from pyromt.data.pairs import read_pairs
 from pyromt.data.text import read_aligned, read_lines
 from pyromt.data.toy import toy_pairs
@@ -28,8 +28,7 @@ class Task(NamedTuple):
         return [[*train, *scored] for train, scored in zip(self.train, self.scored, strict=True)]
 
     def scores(self, links: Listed) -> dict[str, float]:
-        found = {Link(n, *link) for n, own in enumerate(links) for link in own}
-        return scores(found, self.sure, self.possible)
+        return scores(Links.of(links).sure, self.sure, self.possible)
 
     def counts(self, links: Listed) -> np.ndarray:
         """AER's numerator and denominator for each sentence."""
@@ -85,7 +84,7 @@ def romanian(folder: Path) -> Task:
 
 def toy() -> Task:
     scored = toy_pairs(1000, seed=2)
-    links = frozenset(Link(n, *link) for n, own in enumerate(scored.links) for link in own)
+    links = Links.of(scored.links).sure
     return Task(toy_pairs(50_000)[:2], scored[:2], links, links)
 
 
