@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 from pyro.distributions import Normal, TorchDistribution
-from torch import Tensor, nn
+from torch import nn
 
 from pyromt.nn.transformer import Encoding
 
@@ -18,14 +18,10 @@ class Gaussian(nn.Module):
         self.scale = nn.Linear(width, dimensions)
 
     def forward(self, *texts: Encoding) -> TorchDistribution:
-        hidden = self.hidden(torch.cat([self._mean(text) for text in texts], dim=1)).tanh()
+        hidden = self.hidden(torch.cat([text.mean() for text in texts], dim=1)).tanh()
         return Normal(self.loc(hidden), F.softplus(self.scale(hidden)) + 1e-4).to_event(1)
 
     def standard(self) -> TorchDistribution:
         """N(0, I), the prior of a sentence that has no source."""
         zeros = torch.zeros_like(self.loc.bias)
         return Normal(zeros, zeros + 1).to_event(1)
-
-    def _mean(self, text: Encoding) -> Tensor:
-        real = text.layout.mask[..., None].to(self.loc.weight.dtype)
-        return (text.layout.unpack(text.rows) * real).sum(1) / real.sum(1)

@@ -30,6 +30,10 @@ class WithRun:
     """cpu, cuda or cuda:N. By default a GPU if there is one."""
 
     def method(self, name: str, precision: Precision = "auto") -> Any:
+        return getattr(self.system(name, precision=precision), name)
+
+    def system(self, method: str, what: str = "", precision: Precision = "auto") -> Any:
+        """The run's system, if it has that method."""
         from pyromt.hardware import keep_freed_memory
         from pyromt.train.run import load
 
@@ -41,9 +45,10 @@ class WithRun:
             device=self.device,
             precision=precision,
         )
-        if not hasattr(system, name):
-            raise UserError(f"{self.run} is a run of {type(system).__name__}, which has no {name}.")
-        return getattr(system, name)
+        if not hasattr(system, method):
+            name = type(system).__name__
+            raise UserError(f"{self.run} is a run of {name}, which has no {what or method}.")
+        return system
 
 
 @dataclass(kw_only=True)
@@ -65,20 +70,23 @@ class Translate(WithDecoding):
 
 @dataclass(kw_only=True)
 class Score(WithRun):
-    """Give log p(target | source) in nats for each pair of lines."""
+    """Give log p(target | source) in nats for each pair of lines, or log p(line)."""
 
-    files: Positional[Annotated[tuple[str, str], arg(metavar="SOURCE TARGET")]]
-    """Source and target."""
+    files: Positional[Annotated[tuple[str, ...], arg(metavar="FILE [TARGET]")]] = ("-",)
+    """Source and target, or for a language model one text."""
     samples: int = 64
     """Draws with which a latent variable is marginalised."""
 
 
 @dataclass(kw_only=True)
 class Evaluate(WithDecoding):
-    """Give a translator's BLEU, chrF, likelihood and collapse metrics, or an aligner's AER."""
+    """Give BLEU, chrF, perplexity or AER, whichever the system has, and collapse metrics."""
 
     files: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE REFERENCE ...")]]
-    """The source, then one or more references. For an aligner: source, target and gold links."""
+    """The source, then one or more references. For an aligner: source, target and gold links.
+    For a language model: one text."""
+    latent_samples: int | None = None
+    """Draws with which a latent variable is marginalised. By default 64, or 256 for one text."""
     linking: Linking = field(default_factory=Linking)
     layout: GoldLayout = field(default_factory=GoldLayout)
     tokeniser: Literal["13a", "intl", "zh", "char", "none"] | None = None
@@ -89,7 +97,7 @@ class Evaluate(WithDecoding):
 
 def translate_(arguments: list[str]) -> None:
     flags = parse(Translate, "translate", arguments)
-    candidates = flags.method("candidates", flags.precision)
+    candidates = flags.system("translate", precision=flags.precision).candidates
     lines, options = read_lines(flags.file, flags.encoding), asdict(flags.decoding)
     if flags.file == "-" and sys.stdin.isatty():  # answer each line as it is typed
         found = (each for line in lines for each in candidates([line], **options))
@@ -103,14 +111,18 @@ def translate_(arguments: list[str]) -> None:
 
 def score_(arguments: list[str]) -> None:
     flags = parse(Score, "score", arguments)
-    sides = read_aligned(flags.files, flags.encoding)
-    for log_prob in flags.method("score")(*sides, samples=flags.samples):
+    system = flags.system("score")
+    if len(flags.files) != len(system.sides):
+        raise UserError(
+            f"{type(system).__name__} scores {' '.join(system.sides)}: a file for each."
+        )
+    for log_prob in system.score(*read_aligned(flags.files, flags.encoding), samples=flags.samples):
         print(f"{log_prob:.4f}")
 
 
 def evaluate_(arguments: list[str]) -> None:
     flags = parse(Evaluate, "evaluate", arguments)
-    options = {"tokeniser": flags.tokeniser}
+    options = {"tokeniser": flags.tokeniser, "latent_samples": flags.latent_samples}
     options |= asdict(flags.decoding) | asdict(flags.linking) | asdict(flags.layout)
     evaluate = flags.method("evaluate_files", flags.precision)
     metrics = evaluate(*flags.files, encoding=flags.encoding, **given(options, arguments))

@@ -65,11 +65,11 @@ class Corpus:
         )
 
     @classmethod
-    def demo(cls, split: Split = "train") -> "Corpus":
-        """The synthetic English-German corpus."""
+    def demo(cls, split: Split = "train", sides: int = 2) -> "Corpus":
+        """The synthetic English-German corpus, or with one side its English."""
         pairs = sentences(split)
         english, german = [pair.english for pair in pairs], [pair.german for pair in pairs]
-        return cls(english, german, name="the synthetic demo corpus")
+        return cls(*[english, german][:sides], name="the synthetic demo corpus")
 
     def __len__(self) -> int:
         return len(self.sides[0])

@@ -23,7 +23,8 @@ class Decoding(Settings):
     length_penalty: Weight | None = None
     """The beam ranks by log-probability over length to this power. By default the system's own."""
     latent: Literal["marginal", "mean", "mode", "sample", "soft"] | None = None
-    """How z is taken from p(z|x). By default the beam sums it out and each sample draws it."""
+    """How z is taken, given x. Each sample draws it, and the beam sums it out, or for aevnmt takes
+    its centre."""
     code: tuple[float, ...] | None = None
     """Set z instead: a value for each categorical variable or Gaussian dimension. After FILE."""
     min_pieces: Natural | None = None

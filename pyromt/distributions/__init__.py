@@ -3,11 +3,13 @@
 from pyromt.distributions.bag import BagOfWords
 from pyromt.distributions.gumbel import GumbelOneHot
 from pyromt.distributions.lexical import SoftmaxWord, TableWord
+from pyromt.distributions.mixture import GaussianMixture
 from pyromt.distributions.rectified import HardKuma, HardUniform, Rectified
 from pyromt.distributions.words import Words
 
 __all__ = [
     "BagOfWords",
+    "GaussianMixture",
     "GumbelOneHot",
     "HardKuma",
     "HardUniform",

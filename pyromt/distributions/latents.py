@@ -1,15 +1,32 @@
 """Values of a latent variable, for each family of distributions."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from pyro.distributions import Bernoulli  # type: ignore
 from torch import Tensor
 from torch.distributions import Distribution, Independent, Normal
 
 from pyromt.distributions.gumbel import GumbelOneHot, gumbel_noise, one_hot_of_largest
+from pyromt.distributions.mixture import GaussianMixture
+from pyromt.distributions.rectified import HardKuma
 from pyromt.errors import UserError
+
+
+class Bit(Bernoulli):
+    @property
+    def mode(self) -> Tensor:
+        """Torch's own is NaN for a fair coin."""
+        probs: Any = self.probs
+        return (probs > 0.5).to(probs.dtype)
+
+    def sample(self, sample_shape: Any = ()) -> Tensor:
+        """Torch's own raises at a NaN, which the loss would have named."""
+        probs: Any = self.probs
+        return probs.new_empty(self._extended_shape(sample_shape)).uniform_().lt_(probs.detach())
 
 
 def factors(distribution: Distribution) -> Any:
@@ -38,7 +55,23 @@ def common_draws(distribution: Distribution, count: int) -> Tensor:
         return one_hot_of_largest(base.logits + gumbel_noise(shape, base.logits))
     if isinstance(base, Normal):
         return base.loc + base.scale * base.loc.new_empty(shape).normal_()
+    if isinstance(base, GaussianMixture):
+        return base.from_noise(shape).expand(count, *base.shape())
+    if isinstance(base, HardKuma):
+        return base.from_uniform(base.a.new_empty(shape).uniform_())
+    if isinstance(base, Bit):
+        return (base.mean.new_empty(shape).uniform_() < base.mean).to(base.mean.dtype)
     return distribution.sample((count,))
+
+
+def importance_draws(
+    prior: Distribution, proposals: Sequence[Distribution], count: int
+) -> tuple[Tensor, Tensor]:
+    """Draws from an even mixture of proposals, and log weights that sum to about 1 under exp."""
+    each = math.ceil(count / len(proposals))
+    z = torch.cat([common_draws(proposal, each) for proposal in proposals])
+    log_proposals = torch.stack([proposal.log_prob(z) for proposal in proposals])
+    return z, prior.log_prob(z) - log_proposals.logsumexp(0) - math.log(each)
 
 
 def to_codes(distribution: Distribution) -> Tensor:

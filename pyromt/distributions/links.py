@@ -8,21 +8,15 @@ import torch.nn.functional as F
 from pyro.distributions import Bernoulli, TorchDistribution  # type: ignore
 from torch import Tensor
 
+from pyromt.distributions.latents import Bit
 from pyromt.distributions.rectified import HardKuma
 
 _NULL = 0.08
 
 
-class _Bit(Bernoulli):
-    def sample(self, sample_shape: Any = ()) -> Tensor:
-        """Torch's own raises at a NaN, which the loss would have named."""
-        probs: Any = self.probs
-        return probs.new_empty(self._extended_shape(sample_shape)).uniform_().lt_(probs.detach())
-
-
 def bits(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:
     """A prior, or with `scores` a guide, which keeps to the prior where the source is padding."""
-    return _Bit(logits=logits if scores is None else logits + scores * real).to_event(1)
+    return Bit(logits=logits if scores is None else logits + scores * real).to_event(1)
 
 
 def gates(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:

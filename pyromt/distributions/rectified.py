@@ -46,6 +46,13 @@ class Gate(TorchDistribution):
         at_1 = self.log_masses()[1]
         return at_1.exp() + _integral(lambda h: h * self.log_density(h).exp(), like=at_1)
 
+    @property
+    def mode(self) -> Tensor:
+        """0, 1, or the mean if the values between are together likelier than either."""
+        at_0, at_1 = (mass.exp() for mass in self.log_masses())
+        likelier_end = (at_1 > at_0).to(at_0.dtype)
+        return likelier_end.where(torch.maximum(at_0, at_1) > 1 - at_0 - at_1, self.mean)
+
     def entropy(self) -> Tensor:
         at_0, at_1 = self.log_masses()
 
@@ -106,8 +113,10 @@ class HardKuma(Gate):
         return HardKuma(self.a.expand(batch_shape), self.b, self._validate_args)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
-        above = clamp_probs(self.a.new_empty(self._extended_shape(sample_shape)).uniform_())
-        return _rectify((_log1mexp(above.log() / self.b) / self.a).exp())
+        return self.from_uniform(self.a.new_empty(self._extended_shape(sample_shape)).uniform_())
+
+    def from_uniform(self, noise: Tensor) -> Tensor:
+        return _rectify((_log1mexp(clamp_probs(noise).log() / self.b) / self.a).exp())
 
     def log_masses(self) -> tuple[Tensor, Tensor]:
         a, b = self.a.double(), self.b.double()  # (1/12) ** a leaves float32's range at a = 36

@@ -16,11 +16,6 @@ from pyromt.nn.decoder import Decoder
 from pyromt.nn.output import Output, WordScores
 
 
-def default_limit(source_length: Any) -> Any:
-    """The most pieces that an output may have before it is made to end."""
-    return 3 * source_length + 16
-
-
 class Words(TorchDistribution):
     """p(y) = prod_t p(y_t | y_<t), for each of the B sources that `decoder` has read.
 
@@ -37,7 +32,7 @@ class Words(TorchDistribution):
         self.decoder, self.output = decoder, output
         self._scored: tuple[Tensor, tuple[int, bool], WordScores] | None = None
         if batch_shape is None:
-            batch_shape = decoder.lengths.shape if output.shift is None else output.shift.shape[:-1]
+            batch_shape = decoder.limits.shape if output.shift is None else output.shift.shape[:-1]
         # T varies with the value, so the event's one dimension is nominal.
         super().__init__(batch_shape, torch.Size([1]), validate_args=False)
 
@@ -107,12 +102,11 @@ class Words(TorchDistribution):
     def _stepper(
         self, width: int, min_pieces: int, max_pieces: int | None, marginal: bool = False
     ) -> Stepper:
-        lengths = self.decoder.lengths
+        limits = self.decoder.limits.clamp(min=min_pieces)
         groups_each = self.batch_shape[:-1].numel() // width
-        sources = torch.arange(len(lengths), device=lengths.device).repeat_interleave(groups_each)
-        limits = default_limit(lengths).clamp(min=min_pieces)
+        sources = torch.arange(len(limits), device=limits.device).repeat_interleave(groups_each)
         if max_pieces is not None:
-            limits = torch.full_like(lengths, max_pieces)
+            limits = torch.full_like(limits, max_pieces)
 
         def arrange(part: Tensor) -> Tensor:
             return _by_draw(part, self.batch_shape).transpose(0, 1).reshape(len(sources), width, -1)
@@ -120,6 +114,50 @@ class Words(TorchDistribution):
         output = self.output.for_groups(arrange)
         next_word = Marginal(output) if marginal else output
         return Stepper(self.decoder.start(sources), next_word, limits[sources], min_pieces)
+
+
+class WordsByDraw(Words):
+    """For a latent that enters the network itself, which has then read each draw as a sentence.
+
+    `rows` holds the elements of `shape` [..., B] end to end.
+    """
+
+    def __init__(self, rows: Words, shape: torch.Size) -> None:
+        super().__init__(rows.decoder, rows.output, rows.batch_shape[:-1] + shape)
+        self.rows, self.own_shape = rows, shape
+        self._tiled: tuple[Tensor, Tensor] | None = None
+
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Words:  # type: ignore
+        if torch.Size(batch_shape) == self.batch_shape:
+            return self
+        further = batch_shape[: -len(self.own_shape)]
+        return WordsByDraw(self.rows.expand((*further, self.own_shape.numel())), self.own_shape)
+
+    def word_scores(self, ids: Tensor) -> WordScores:
+        log_probs, uniform = self.rows.word_scores(self._as_rows(ids))
+        shape = self.own_shape
+        return WordScores(log_probs.unflatten(-2, shape), lambda: uniform().unflatten(-2, shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return self.rows.log_prob(self._as_rows(value)).unflatten(-1, self.own_shape)
+
+    def draw(self, *arguments: Any, **options: Any) -> Decoded:
+        drawn, sentences = self.rows.draw(*arguments, **options), self.batch_shape[-1]
+        ids, log_probs = (
+            part.transpose(0, 1).reshape(-1, sentences, *part.shape[2:]).transpose(0, 1)
+            for part in (drawn.ids, drawn.log_probs)
+        )
+        return Decoded(ids, log_probs)
+
+    def search(self, *arguments: Any, **options: Any) -> Decoded:
+        raise NotImplementedError("A search sums over draws only if z enters at the output layer.")
+
+    def _as_rows(self, ids: Tensor) -> Tensor:
+        """The same tensor for the same `ids`, so that their scores are found again."""
+        if self._tiled is None or self._tiled[0] is not ids:
+            whole = ids.expand(*torch.broadcast_shapes(self.own_shape, ids.shape[:-1]), -1)
+            self._tiled = (ids, whole.flatten(-1 - len(self.own_shape), -2))
+        return self._tiled[1]
 
 
 def _by_draw(part: Tensor, batch_shape: torch.Size) -> Tensor:

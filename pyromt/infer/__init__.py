@@ -4,9 +4,10 @@ from pyromt.infer.constraints import Constraint, FreeBits, MinimumRate
 from pyromt.infer.elbo import ELBO, EnumELBO
 from pyromt.infer.estimators import PPO, ScoreFunction
 from pyromt.infer.loss import Loss, NotFinite
+from pyromt.infer.mixtures import SampleComponent, SumComponents
 from pyromt.infer.objective import Objective, Site, Term
 from pyromt.infer.optimiser import FusedAdamW
-from pyromt.infer.terms import AggregateKL, Annealing, BagOfWordsTerm, LabelSmoothing
+from pyromt.infer.terms import AggregateKL, Annealing, BagOfWordsTerm, Extra, LabelSmoothing
 
 __all__ = [
     "ELBO",
@@ -16,6 +17,7 @@ __all__ = [
     "BagOfWordsTerm",
     "Constraint",
     "EnumELBO",
+    "Extra",
     "FreeBits",
     "FusedAdamW",
     "LabelSmoothing",
@@ -23,7 +25,9 @@ __all__ = [
     "MinimumRate",
     "NotFinite",
     "Objective",
+    "SampleComponent",
     "ScoreFunction",
     "Site",
+    "SumComponents",
     "Term",
 ]

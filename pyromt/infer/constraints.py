@@ -13,7 +13,7 @@ _MEMORY = 0.99  # of the running mean square, by which the multiplier's steps ar
 
 
 class Constraint(Term):
-    """Holds the mean of `statistic(objective)`, a value a sentence, to one bound.
+    """Holds the mean of a part, or of `statistic(objective)`, a value a sentence, to one bound.
 
     With c the amount by which the mean breaks the bound, each sentence pays
     u c + damping max(c, 0)^2 / 2 (Platt and Barr 1988). The multiplier u = softplus(w) ascends:
@@ -26,7 +26,7 @@ class Constraint(Term):
     def __init__(
         self,
         name: str,
-        statistic: Callable[[Objective], Tensor],
+        statistic: str | Callable[[Objective], Tensor],
         *,
         at_least: float | None = None,
         at_most: float | None = None,
@@ -47,14 +47,16 @@ class Constraint(Term):
         return F.softplus(self.state[0])
 
     def forward(self, objective: Objective) -> None:
-        values = self.statistic(objective)
+        statistic = self.statistic
+        values = objective.parts[statistic] if isinstance(statistic, str) else statistic(objective)
         self.state = self.state.to(values.device)
         excess = self.sign * (values.mean() - self.bound)
         penalty = self.multiplier * excess + self.damping / 2 * excess.relu() ** 2
         objective.add(f"constraint.{self.name}", penalty.expand_as(values), -1.0)
         objective.add(f"multiplier.{self.name}", self.multiplier.expand_as(values), 0.0)
         if torch.is_grad_enabled():
-            self._ascend(excess.detach().float())
+            # By the batch's total, or small batches of long sentences would count for too much.
+            self._ascend(excess.detach().float() * values.numel())
 
     def _ascend(self, excess: Tensor) -> None:
         means = self.state[1:].lerp(torch.stack([torch.ones_like(excess), excess**2]), 1 - _MEMORY)

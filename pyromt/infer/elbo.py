@@ -55,6 +55,9 @@ class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
         if self._revisiting and self._visited:
             guide = poutine.replay(guide, self._visited[0])
             model = poutine.block(model, hide_types=["observe"])
+        terms: Any = self.terms
+        for term in terms:
+            guide = term.handle(guide)
         return super()._get_trace(model, guide, args, kwargs)
 
     def _estimate(

@@ -18,7 +18,8 @@ class ScoreFunction(Term):
     """REINFORCE. Each element of a site's plates is rewarded by its own element of `rewards`.
 
     Those name the parts that the site affects; absent ones are skipped. So is a reparameterised
-    site, whose gradient would otherwise be counted twice. From each reward are taken:
+    site, whose gradient would otherwise be counted twice. Put it after any constraint on those
+    parts. From each reward are taken:
 
     - with `self_critic`, the reward that the guide's mode would have had;
     - then the `baseline`: the mean of the "others" in the last plate, or a "running" mean.
@@ -54,17 +55,17 @@ class ScoreFunction(Term):
     def _reinforce(self, objective: Objective, site: Site, log_q: Tensor, gain: Tensor) -> None:
         objective.add(f"score.{site.name}", gain * (log_q - log_q.detach()))
 
-    @torch.no_grad()
     def _reward(self, objective: Objective, site: Site) -> Tensor:
         names = [name for name in self.rewards if name in objective.parts]
-        parts = {name: objective.parts[name] for name in names}
-        if self.self_critic:
-            mode = site.guide.mode.nan_to_num()  # torch gives NaN for a fair coin
-            critic = objective.likelihoods_given({site.name: mode}, names)
-            parts |= {name: parts[name] - part for name, part in critic.items()}
-        if site.estimator == "sampled KL":
-            parts[f"kl.{site.name}"] = objective.parts[f"kl.{site.name}"]
-        return torch.stack([objective.weights[name] * part for name, part in parts.items()]).sum(0)
+        if site.estimator == "sampled KL" and f"kl.{site.name}" not in names:
+            names.append(f"kl.{site.name}")
+        parts, slopes = {name: objective.parts[name] for name in names}, objective.slopes(names)
+        with torch.no_grad():
+            if self.self_critic:
+                mode = site.guide.mode.nan_to_num()  # torch gives NaN for a fair coin
+                critic = objective.likelihoods_given({site.name: mode}, names)
+                parts |= {name: parts[name] - part for name, part in critic.items()}
+            return torch.stack([slopes[name] * part for name, part in parts.items()]).sum(0)
 
     def _advantage(self, objective: Objective, site: Site) -> Tensor:
         advantage = reward = self._reward(objective, site)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+import torch
 from pyro import poutine
 from pyro.distributions.util import scale_and_mask
 from pyro.poutine.trace_struct import Trace
@@ -62,6 +63,15 @@ class Objective:
     def add(self, name: str, values: Tensor, weight: float = 1.0) -> None:
         self.parts[name], self.weights[name] = values, weight
 
+    def slopes(self, names: list[str]) -> dict[str, Any]:
+        """How the objective moves with each part: its weight, plus any constraint's pull on it."""
+        slopes: dict[str, Any] = {name: self.weights[name] for name in names}
+        if live := [name for name in names if self.parts[name].requires_grad]:
+            total: Any = sum(self.weights[name] * part.sum() for name, part in self.parts.items())
+            found = torch.autograd.grad(total, [self.parts[n] for n in live], retain_graph=True)
+            slopes.update(zip(live, found, strict=True))
+        return slopes
+
     def latents(self, pattern: str) -> list[Site]:
         """The latent sites whose names match a pattern such as "z*"."""
         sites = self.sites.values()
@@ -105,6 +115,10 @@ class Term(nn.Module):
 
     def forward(self, objective: Objective) -> None:
         raise NotImplementedError
+
+    def handle(self, guide: Callable) -> Callable:
+        """The guide, under any effect handler that this term needs."""
+        return guide
 
     def revisit(self, objective: Objective) -> None:
         """Acts in place of `forward` in those steps, where the objective starts as the KLs."""

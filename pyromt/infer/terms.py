@@ -1,6 +1,7 @@
 """Terms that extend the ELBO. Each names the sites it acts on; a latent's name may be a pattern."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -10,6 +11,19 @@ from pyromt.data.symbols import EOS
 from pyromt.distributions.gumbel import GumbelOneHot
 from pyromt.distributions.latents import factors
 from pyromt.infer.objective import Objective, Term
+
+
+class Extra(Term):
+    """Adds a part, such as a side loss, that `compute` gives for each sentence."""
+
+    def __init__(
+        self, name: str, compute: Callable[[Objective], Tensor], weight: float = 1.0
+    ) -> None:
+        super().__init__()
+        self.name, self.compute, self.weight = name, compute, weight
+
+    def forward(self, objective: Objective) -> None:
+        objective.add(self.name, self.compute(objective), self.weight)
 
 
 class LabelSmoothing(Term):

@@ -2,14 +2,21 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from pyromt.nn.attention import HIDDEN, as_bias, attend, split_heads
+from pyromt.nn.feed import UNFED, Fed
+from pyromt.nn.sharing import once
 from pyromt.nn.transformer import Encoding, Network
+
+
+def default_limit(source_length: Any) -> Any:
+    """The most pieces that a translation may have before it is made to end."""
+    return 3 * source_length + 16
 
 
 class Cache(Protocol):
@@ -24,8 +31,8 @@ class Cache(Protocol):
 
 class Decoder(Protocol):
     @property
-    def lengths(self) -> Tensor:
-        """Source lengths [B], which bound how long an output may run."""
+    def limits(self) -> Tensor:
+        """The most pieces [B] that each output may have before it is made to end."""
         ...
 
     def states(self, ids: Tensor) -> Tensor:
@@ -41,16 +48,17 @@ class Decoder(Protocol):
 class TransformerDecoder:
     network: Network
     source: Encoding
+    fed: Fed = UNFED
 
     @property
-    def lengths(self) -> Tensor:
-        return self.source.layout.mask.sum(1)
+    def limits(self) -> Tensor:
+        return default_limit(self.source.layout.mask.sum(1))
 
     def states(self, ids: Tensor) -> Tensor:
-        return self.network.decode(self.source, ids)
+        return once(self.network.decode, self.source, ids, self.fed.inputs)
 
     def start(self, sources: Tensor) -> "TransformerCache":
-        return TransformerCache(self.network, self.source, sources)
+        return TransformerCache(self, sources)
 
 
 class TransformerCache:
@@ -59,7 +67,8 @@ class TransformerCache:
     Each hypothesis sees its own ancestors among them through a mask.
     """
 
-    def __init__(self, network: Network, source: Encoding, sources: Tensor) -> None:
+    def __init__(self, decoder: TransformerDecoder, sources: Tensor) -> None:
+        network, source, self.inputs = decoder.network, decoder.source, decoder.fed.inputs
         self.network, self.length, self.slots = network, 0, slice(0, 0)
         self.memories = network.memories(source)
         self.past = [tuple(part[:, :, :0] for part in memory) for memory in self.memories]
@@ -75,6 +84,8 @@ class TransformerCache:
         self.ancestry = self.ancestry[torch.arange(groups, device=words.device)[:, None], parents]
         self.ancestry[..., self.slots].diagonal(0, 1, 2).zero_()
         x = self.network.embedding(words, words.new_full((), self.length), self.length)
+        if self.inputs is not None:
+            x = x + self.inputs[:, None].to(x.dtype)
         for index, layer in enumerate(self.network.decoder):
             x = layer(x, partial(self._attend_to_past, index), partial(self._attend_across, index))
         self.length += 1
@@ -88,6 +99,7 @@ class TransformerCache:
             for index, parts in enumerate(layers):
                 layers[index] = chosen(parts)
         self.source_bias, self.ancestry = chosen((self.source_bias, self.ancestry))
+        self.inputs = None if self.inputs is None else self.inputs[groups]
 
     def _grow(self, slots: int) -> None:
         """Several steps' room at once: each new size costs a copy, a kernel and a heap block."""

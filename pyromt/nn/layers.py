@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from pyromt.data.symbols import BOS, UNK
 from pyromt.hardware import fastest_dtype
 from pyromt.nn.sharing import cast
 from pyromt.settings import Precision
@@ -43,6 +44,10 @@ class Dropout(nn.Module):
         mask = _pool(self.rate, size, x.dtype, x.device)[offset : offset + x.numel()].view_as(x)
         return x * mask if residual is None else torch.addcmul(residual, x, mask)
 
+    def across_time(self, x: Tensor) -> Tensor:
+        """One mask for all the positions of each sentence in [B, T, D]."""
+        return x * self(x.new_ones(len(x), 1, x.shape[2])) if self.training and self.rate else x
+
 
 class Embedding(nn.Module):
     """The table that both languages and the output layer share. It sets the number format."""
@@ -60,12 +65,25 @@ class Embedding(nn.Module):
             return fastest_dtype(self.table.device)
         return getattr(torch, self.precision)
 
+    def words(self, ids: Tensor) -> Tensor:
+        """Word vectors alone, in the weights' format, for recurrent networks."""
+        return F.embedding(ids, self.table) * self.table.shape[1] ** 0.5
+
     def forward(self, ids: Tensor, positions: Tensor, length: int) -> Tensor:
         """Word vectors plus the sinusoids of `positions`, which are all below `length`."""
         width = self.table.shape[1]
         waves = _sinusoids(max(512, 2 ** length.bit_length()), width, ids.device)
         words = F.embedding(ids, self.table)
         return torch.add(F.embedding(positions, waves), words, alpha=width**0.5).to(self.dtype)
+
+
+def previous_words(ids: Tensor, word_dropout: float) -> Tensor:
+    """What a decoder reads in order to predict `ids`, with a share of it replaced by UNK."""
+    previous = ids[:, :-1]
+    if word_dropout:
+        dropped = torch.rand(previous.shape, device=ids.device) < word_dropout
+        previous = previous.masked_fill(dropped, UNK)
+    return F.pad(previous, (1, 0), value=BOS)
 
 
 @lru_cache(maxsize=8)

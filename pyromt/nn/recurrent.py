@@ -1,4 +1,4 @@
-"""A recurrent reader of padded sentences."""
+"""Recurrent readers of padded sentences."""
 
 import torch
 from torch import Tensor, nn
@@ -16,9 +16,20 @@ class BiLSTM(nn.Module):
         self.rightwards = nn.LSTM(inputs, hidden, batch_first=True)
         self.leftwards = nn.LSTM(inputs, hidden, batch_first=True)
 
-    def forward(self, x: Tensor, real: Tensor) -> Tensor:
+    def forward(self, x: Tensor, real: Tensor, first: Tensor | None = None) -> Tensor:
+        """`first` [B, 2 hidden] holds the first state of each direction."""
         positions = torch.arange(real.shape[1], device=real.device)
-        mirror = (real.sum(1, keepdim=True) - 1 - positions).where(real, positions)[..., None]
-        leftwards = self.leftwards(x.gather(1, mirror.expand_as(x)))[0]
-        leftwards = leftwards.gather(1, mirror.expand_as(leftwards))
-        return torch.cat([self.rightwards(x)[0], leftwards], dim=-1)
+        mirror = (real.sum(1, keepdim=True) - 1 - positions).where(real, positions)
+        mirror = mirror + real.shape[1] * torch.arange(len(real), device=real.device)[:, None]
+
+        def reverse(grid: Tensor) -> Tensor:
+            return grid.flatten(0, 1).index_select(0, mirror.flatten()).view(grid.shape)
+
+        right, left = (None, None) if first is None else map(lstm_state, first.chunk(2, 1))
+        leftwards = reverse(self.leftwards(reverse(x), left)[0])
+        return torch.cat([self.rightwards(x, right)[0], leftwards], dim=-1)
+
+
+def lstm_state(first: Tensor) -> tuple[Tensor, Tensor]:
+    """[B, D] as both halves of one layer's state. The cell is the half that lasts."""
+    return (first := first[None].contiguous()), first

@@ -31,9 +31,10 @@ def once(compute: Callable[..., T], *arguments: Any) -> T:
     results = _results.get()
     if results is None:
         return compute(*arguments)
-    key = (compute, torch.is_grad_enabled(), *map(id, arguments))
-    if key not in results:
-        results[key] = (compute(*arguments), arguments)  # holding them keeps their ids unique
+    key, with_grad = (compute, *map(id, arguments)), torch.is_grad_enabled()
+    if key not in results or with_grad > results[key][1]:
+        # Holding the arguments keeps their ids unique.
+        results[key] = (compute(*arguments), with_grad, arguments)
     return results[key][0]
 
 

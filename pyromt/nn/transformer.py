@@ -12,11 +12,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from pyromt.data.symbols import BOS, UNK
 from pyromt.nn.attention import as_bias, attend, split_heads
-from pyromt.nn.layers import Dropout, Embedding, LayerNorm, Linear
+from pyromt.nn.feed import UNFED, Fed
+from pyromt.nn.layers import Dropout, Embedding, LayerNorm, Linear, previous_words
 from pyromt.nn.layout import Layout
 from pyromt.nn.sharing import once
+from pyromt.nn.softmax import at_least_float32
 
 # Given projected rows, attends over whatever they may see, and returns rows.
 Attention = Callable[[Tensor], Tensor]
@@ -33,6 +34,11 @@ class Shape(NamedTuple):
 class Encoding:
     rows: Tensor  # [N, D]
     layout: Layout
+
+    def mean(self) -> Tensor:
+        """Over each sentence's real positions, as [B, D] in float32 or better."""
+        real = self.layout.mask[..., None]
+        return (at_least_float32(self.layout.unpack(self.rows)) * real).sum(1) / real.sum(1)
 
 
 class Sublayer(nn.Module):
@@ -84,18 +90,14 @@ class Network(nn.Module):
         self.encoder_norm = LayerNorm(shape.width)
         self.decoder_norm = LayerNorm(shape.width)
 
-    def encode(self, ids: Tensor) -> Encoding:
+    def encode(self, ids: Tensor, fed: Fed = UNFED) -> Encoding:
         """A model and its guide that encode the same ids in one step share the work."""
-        return once(self._encode, ids)
+        return once(self._encode, ids, fed.inputs)
 
-    def decode(self, source: Encoding, ids: Tensor) -> Tensor:
+    def decode(self, source: Encoding, ids: Tensor, inputs: Tensor | None = None) -> Tensor:
         """The packed states from which each of `ids` is predicted, given the words before it."""
         layout = Layout.of(ids)
-        previous = ids[:, :-1]
-        if self.training and self.word_dropout:
-            dropped = torch.rand(previous.shape, device=ids.device) < self.word_dropout
-            previous = previous.masked_fill(dropped, UNK)
-        x = self._embed(F.pad(previous, (1, 0), value=BOS), layout)
+        x = self._embed(previous_words(ids, self.word_dropout * self.training), layout, inputs)
         earlier = layout.mask.new_ones(ids.shape[1], ids.shape[1]).tril()
         own = partial(self._attend_within, layout, as_bias(earlier, x.dtype))
         source_bias = as_bias(source.layout.mask[:, None, None], x.dtype)
@@ -108,16 +110,17 @@ class Network(nn.Module):
         projected = (layer.get_submodule("memory")(source.rows) for layer in self.decoder)
         return [split_heads(source.layout.unpack(rows), 2, self.shape.heads) for rows in projected]
 
-    def _encode(self, ids: Tensor) -> Encoding:
+    def _encode(self, ids: Tensor, inputs: Tensor | None) -> Encoding:
         layout = Layout.of(ids)
-        x = self._embed(ids, layout)
+        x = self._embed(ids, layout, inputs)
         own = partial(self._attend_within, layout, as_bias(layout.mask[:, None, None], x.dtype))
         for layer in self.encoder:
             x = layer(x, own)
         return Encoding(self.encoder_norm(x), layout)
 
-    def _embed(self, ids: Tensor, layout: Layout) -> Tensor:
-        return self.dropout(self.embedding(layout.pack(ids), layout.positions, ids.shape[1]))
+    def _embed(self, ids: Tensor, layout: Layout, inputs: Tensor | None) -> Tensor:
+        x = self.dropout(self.embedding(layout.pack(ids), layout.positions, ids.shape[1]))
+        return x if inputs is None else x + F.embedding(layout.sentences, inputs).to(x.dtype)
 
     def _attend_within(self, layout: Layout, bias: Tensor, rows: Tensor) -> Tensor:
         queries, keys, values = split_heads(layout.unpack(rows), 3, self.shape.heads)

@@ -1,6 +1,5 @@
 """Translators with a latent site "z": marginal likelihood, codes and collapse."""
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,7 +10,9 @@ from torch import Tensor
 from torch.distributions import Distribution
 
 from pyromt.data.batch import Batch, Encoded
-from pyromt.distributions.latents import common_draws, to_codes
+from pyromt.decode.options import Decoding
+from pyromt.distributions.latents import importance_draws, to_codes
+from pyromt.errors import UserError
 from pyromt.hardware import seeded
 from pyromt.metrics.collapse import collapse_metrics
 from pyromt.nn.sharing import shared_work
@@ -27,9 +28,13 @@ class LatentTranslator(Translator):
 
     remedy = "Use the model micvae, which is built to resist collapse."
 
-    def codes(self, sources: Iterable[str], targets: Iterable[str]) -> list[tuple[float, ...]]:
+    def codes(
+        self, sources: Iterable[str], targets: Iterable[str] | None = None
+    ) -> list[tuple[float, ...]]:
         """The guide's most probable z for each pair, as `translate(code=...)` takes it."""
-        pairs = self._encode_pairs(sources, targets)
+        if targets is None:
+            raise UserError(f"{type(self).__name__} reads codes from SOURCE TARGET.")
+        pairs = self._encode(sources, targets)
         found = {}
         with self.predicting(), seeded(0, self.device):
             for rows, batch in self._in_batches(pairs):
@@ -45,7 +50,7 @@ class LatentTranslator(Translator):
             f"{metrics['information_y']:.3f}, so z adds nothing to the source. {self.remedy}"
         ]
 
-    def _require_latent(self) -> None:
+    def _settle_latent(self, decoding: Decoding) -> None:
         pass
 
     def _draws_for(self, samples: int) -> int:
@@ -65,10 +70,8 @@ class LatentTranslator(Translator):
         log_weights = []
 
         def draw(prior: Distribution) -> Tensor:
-            z = torch.cat([common_draws(side, math.ceil(samples / 2)) for side in (prior, guide)])
-            log_prior = prior.log_prob(z)
-            log_proposal = torch.logaddexp(log_prior, guide.log_prob(z)) - math.log(2)
-            log_weights.append(log_prior - log_proposal - math.log(len(z)))
+            z, weights = importance_draws(prior, [prior, guide], samples)
+            log_weights.append(weights)
             return z
 
         with seeded(0, self.device):
@@ -77,9 +80,9 @@ class LatentTranslator(Translator):
             words = translations(self.model, source, draw)
         return (words.log_prob(target) + log_weights[0]).logsumexp(0)
 
-    def _latent_metrics(self, pairs: list[Encoded]) -> Metrics:
+    def _latent_metrics(self, sides: list[Encoded]) -> Metrics:
         """Collapse metrics, and the decoder's NLL with each pair's own z and with another's."""
-        batches = [batch for _, batch in self._in_batches(pairs)]
+        batches = [batch for _, batch in self._in_batches(sides)]
         with seeded(0, self.device):
             guides = [self._posterior(batch) for batch in batches]
             own = torch.cat([guide.sample() for guide in guides])
@@ -90,7 +93,7 @@ class LatentTranslator(Translator):
             for batch, z in zip(batches, both, strict=True):
                 totals += self._decoder_log_probs(batch, z, priors).sum(1).tolist()
             metrics = collapse_metrics(guides, priors)
-        with_own, with_others = (-totals / pairs[1].lengths.sum()).tolist()
+        with_own, with_others = (-totals / sides[1].lengths.sum()).tolist()
         return metrics | {"decoder_nll": with_own, "shuffled_decoder_nll": with_others}
 
     def _decoder_log_probs(self, batch: Batch, z: Tensor, priors: list[Distribution]) -> Tensor:

@@ -2,12 +2,13 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
 
 from pyromt.data.batch import Encoded, Indices, group_by_length
 from pyromt.data.symbols import PAD
@@ -15,13 +16,14 @@ from pyromt.decode.options import Decoding
 from pyromt.decode.segments import segments
 from pyromt.decode.stepper import Decoded
 from pyromt.distributions.latents import choose, common_draws, from_code
-from pyromt.distributions.words import Words, default_limit
+from pyromt.distributions.words import Words
 from pyromt.errors import name_lines
 from pyromt.hardware import batch_budget, seeded, side_by_side
 from pyromt.messages import log
+from pyromt.nn.decoder import default_limit
 from pyromt.nn.layout import move
 from pyromt.nn.sharing import shared_work
-from pyromt.systems.prediction import Pick, translations
+from pyromt.systems.prediction import Pick
 from pyromt.systems.system import System
 
 # Pyro's handlers and torch's random state belong to the whole process.
@@ -45,6 +47,7 @@ class _Job(NamedTuple):
 @dataclass(frozen=True)
 class LineTranslator:
     system: System
+    targets: Callable[[Tensor, Pick, int | None], Words]
     decoding: Decoding
     marginal_draws: int = 1
     """The draws of z that a search sums over."""
@@ -92,7 +95,7 @@ class LineTranslator:
         source = move(sources.padded(job.rows), device)
         with torch.no_grad(), shared_work():
             with _one_model_at_a_time, seeded(seed, device):
-                words = translations(self.system.model, source, pick, job.draws)
+                words = self.targets(source, pick, job.draws)
             decoded = self._decode(words, torch.Generator(device).manual_seed(job.seed + 1))
         limits = default_limit(sources.lengths[job.rows]).clip(min=decoding.min_pieces or 0)
         limits[:] = decoding.max_pieces or limits

@@ -1,9 +1,12 @@
-"""Settings that the Transformer systems share."""
+"""Settings that systems on the same network share."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyromt.errors import UserError
+from pyromt.nn.attentional import AttentionalRNN
+from pyromt.nn.language import LanguageNetwork
+from pyromt.nn.layers import Embedding
 from pyromt.nn.transformer import Network, Shape
 from pyromt.settings import Count, Natural, Positive, Share
 from pyromt.systems.system import SystemSettings
@@ -25,6 +28,15 @@ DEMO_OPTIONS: dict[str, Any] = {
     "learning_rate": 3e-3,
     "warmup": 200,
     "validate_every": 1500,
+}
+RNN_DEMO = {name: DEMO_OPTIONS[name] for name in DEMO_OPTIONS.keys() - {"size"}} | {"width": 96}
+LANGUAGE_DEMO = RNN_DEMO | {"steps": 1000, "validate_every": 1000}
+LANGUAGE_TRAINING: dict[str, Any] = {
+    "vocabulary_size": 4000,
+    "batch_tokens": 1024,
+    "learning_rate": 6e-3,
+    "warmup": 100,
+    "validate_every": 1000,
 }
 
 
@@ -49,7 +61,10 @@ class TransformerSettings(SystemSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        # Filled in, so that a saved run does not depend on what a preset means later.
+        self._fill_shape()
+
+    def _fill_shape(self) -> None:
+        """So that a saved run does not depend on what a preset means later."""
         for name, value in SIZES[self.size]._asdict().items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
@@ -70,3 +85,58 @@ class LatentSettings(TransformerSettings):
     """Steps over which the KL's weight rises from 0 to 1."""
     monolingual_weight: Positive = 1.0
     """Weight of the term for --source-text and --target-text."""
+
+
+@dataclass(kw_only=True)
+class RecurrentSettings(SystemSettings):
+    layers: Count = 1
+    """LSTM layers."""
+    width: Count = 256
+    """Width of embeddings and states."""
+    dropout: Share = 0.2
+    """Dropout on embeddings and on each layer's output."""
+    word_dropout: Share = 0.0
+    """Share of the decoder's input words replaced by UNK."""
+
+
+@dataclass(kw_only=True)
+class LanguageSettings(RecurrentSettings):
+    def network(self, vocabulary: int) -> LanguageNetwork:
+        embedding = Embedding(vocabulary, self.width)
+        return LanguageNetwork(embedding, self.layers, self.dropout, self.word_dropout)
+
+
+@dataclass(kw_only=True)
+class RNNSettings(RecurrentSettings):
+    word_dropout: Share = TransformerSettings.word_dropout
+    """Share of the decoder's input words replaced by UNK."""
+    label_smoothing: Share = TransformerSettings.label_smoothing
+    """Helps beam search and harms sampling: use 0 for a model that you will sample from."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.width % 2:
+            raise UserError(f"--width {self.width} must be even: each direction has half of it.")
+
+    def network(self, vocabulary: int) -> AttentionalRNN:
+        return AttentionalRNN(vocabulary, self.layers, self.width, self.dropout, self.word_dropout)
+
+
+@dataclass(kw_only=True)
+class EitherSettings(TransformerSettings):
+    architecture: Literal["transformer", "rnn"] = "transformer"
+    """The translator. The RNN has one layer of width 256 by default, whatever --size says."""
+
+    def either_network(self, vocabulary: int) -> Network | AttentionalRNN:
+        return (self._rnn() if self.architecture == "rnn" else self).network(vocabulary)
+
+    def _fill_shape(self) -> None:
+        if self.architecture == "transformer":
+            return super()._fill_shape()
+        if self.heads or self.feed_forward:
+            raise UserError("--heads and --feed-forward belong to the Transformer. Leave them out.")
+        self.layers, self.width = self._rnn().layers, self._rnn().width
+
+    def _rnn(self) -> RNNSettings:
+        given = {name: getattr(self, name) for name in RNNSettings.names()}
+        return RNNSettings(**{name: value for name, value in given.items() if value is not None})

@@ -27,6 +27,9 @@ class SystemSettings(settings.Settings):
     max_length: Count = MAX_LENGTH
     """Pieces a sentence. Training drops longer ones, and translation takes them in parts."""
 
+    def measure(self, corpus: Corpus) -> None:
+        """Fills in any setting whose default depends on the training text."""
+
 
 class System(nn.Module):
     """A Pyro model and guide, with their networks and their objective.

@@ -1,34 +1,31 @@
 """Translating, scoring and evaluating, for any system whose model has a `Words` site "y"."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
-import numpy as np
 from torch import Tensor
 
-from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
+from pyromt.data.batch import Batch
 from pyromt.data.text import Cleaned, check_aligned, clean_lines
 from pyromt.decode.options import Decoding
+from pyromt.distributions import Words
 from pyromt.distributions.latents import choose
-from pyromt.errors import Diverged, UserError, name_lines
-from pyromt.hardware import batch_budget, seeded
+from pyromt.errors import UserError, name_lines
+from pyromt.hardware import seeded
 from pyromt.messages import log
 from pyromt.metrics.translation import bleu_and_chrf
-from pyromt.nn.sharing import shared_work
-from pyromt.settings import Count, check
 from pyromt.systems.lines import LineTranslator, Translation
-from pyromt.systems.prediction import translations
-from pyromt.systems.system import Metrics, System
+from pyromt.systems.prediction import Pick, translations
+from pyromt.systems.system import Metrics
+from pyromt.systems.text import TextSystem, perplexity
 
-MAX_SCORED_PIECES = 4096
 _LINES_AT_ONCE = 4096
 _MARGINAL_DRAWS = 16
 
 
-class Translator(System):
+class Translator(TextSystem):
     criterion = ("chrf", 1)
     length_penalty: ClassVar[float] = 1.0
 
@@ -39,11 +36,10 @@ class Translator(System):
     def candidates(self, lines: Iterable[str], **options: Any) -> Iterator[list[Translation]]:
         """Each line's translations with their log-probabilities, reading `lines` as it goes."""
         decoding, sources, start = Decoding.of(options), clean_lines(lines), 1
-        if decoding.code is not None or decoding.latent:
-            self._require_latent()
+        self._settle_latent(decoding)
         if decoding.length_penalty is None:
             decoding.length_penalty = self.length_penalty
-        translator = LineTranslator(self, decoding, self._draws_for(_MARGINAL_DRAWS))
+        translator = LineTranslator(self, self.targets, decoding, self._draws_for(_MARGINAL_DRAWS))
         while chunk := list(
             islice(sources, max(1, 32 * _LINES_AT_ONCE // max(32, decoding.outputs)))
         ):
@@ -60,7 +56,7 @@ class Translator(System):
     ) -> list[float]:
         """log p(target | source) in nats. A latent is marginalised with `samples` draws."""
         with self.predicting("float32"):
-            return self._score(self._encode_pairs(sources, targets), samples).tolist()
+            return self._score(self._encode(sources, targets), samples).tolist()
 
     def evaluate(
         self,
@@ -76,11 +72,11 @@ class Translator(System):
         check_aligned(sides, ["the source", *["a reference"] * len(references)])
         if Decoding.of(options).outputs > 1:
             raise UserError("Evaluation scores one translation a line: drop --nbest or --samples.")
-        pairs = self._encode_pairs(sources, references[0])
+        pairs = self._encode(sources, references[0])
         metrics = bleu_and_chrf(self.translate(sources, **options), references, tokeniser)
         with self.predicting():
             nll = -float(self._score(pairs, latent_samples).sum() / pairs[1].lengths.sum())
-            likelihood = {"nll": nll, "perplexity": math.exp(min(nll, 700))}
+            likelihood = {"nll": nll, "perplexity": perplexity(nll)}
             return metrics | likelihood | self._latent_metrics(pairs)
 
     def validate(self, *sides: Sequence[str]) -> Metrics:
@@ -91,45 +87,15 @@ class Translator(System):
         finally:
             log.removeFilter(quiet)
 
-    def _require_latent(self) -> None:
-        raise UserError(f"{type(self).__name__} has no latent variable to choose or set.")
+    def targets(self, source: Tensor, pick: Pick, draws: int | None = None) -> Words:
+        """The distribution over translations, once `pick` has chosen any latent."""
+        return translations(self.model, source, pick, draws)
+
+    def _settle_latent(self, decoding: Decoding) -> None:
+        """Checks how `decoding` takes z, and fills in any default of this system's."""
+        if decoding.code is not None or decoding.latent:
+            raise UserError(f"{type(self).__name__} has no latent variable to choose or set.")
 
     def _log_probs(self, batch: Batch, samples: int) -> Tensor:
         source, target = batch.pair
-        words = translations(self.model, source, partial(choose, how="mean"))
-        return words.log_prob(target)
-
-    def _latent_metrics(self, pairs: list[Encoded]) -> Metrics:
-        return {}
-
-    def _encode_pairs(self, sources: Iterable[str], targets: Iterable[str]) -> list[Encoded]:
-        sides = [Cleaned.of(side) for side in (sources, targets)]
-        check_aligned(sides, ["the source", "the target"])
-        pairs = [self.vocabulary.encode_all(side) for side in sides]
-        lengths = np.maximum(*(side.lengths for side in pairs))
-        if refused := (np.flatnonzero(lengths > MAX_SCORED_PIECES) + 1).tolist():
-            limit = f"the limit of {MAX_SCORED_PIECES:,} pieces for scoring"
-            raise UserError(f"Past {limit}: {name_lines(refused)}. Split the text into sentences.")
-        if long := (np.flatnonzero(lengths > self.settings.max_length) + 1).tolist():
-            limit = f"the model's {self.settings.max_length} pieces"
-            log.warning(f"Past {limit}, and scored whole: {name_lines(long)}.")
-        return pairs
-
-    def _in_batches(self, pairs: list[Encoded], draws: int = 1) -> Iterator[tuple[Indices, Batch]]:
-        """A draw of the latent costs about as much memory as a word does."""
-        costs = np.maximum(*(side.lengths for side in pairs)).clip(min=draws)
-        for rows in group_by_length(costs, batch_budget(self.device, 2048)):
-            yield rows, Batch(pairs[0].padded(rows), pairs[1].padded(rows)).to(self.device)
-
-    def _score(self, pairs: list[Encoded], samples: int) -> np.ndarray:
-        check("samples", samples, Count)
-        scores = np.zeros(len(pairs[0].lengths))
-        for rows, batch in self._in_batches(pairs, self._draws_for(samples)):
-            with shared_work():
-                scores[rows] = self._log_probs(batch, samples).tolist()
-        if not np.isfinite(scores).all():
-            raise Diverged
-        return scores
-
-    def _draws_for(self, samples: int) -> int:
-        return 1
+        return self.targets(source, partial(choose, how="mean")).log_prob(target)

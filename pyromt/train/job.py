@@ -14,7 +14,7 @@ from pyromt.hardware import choose_device, seeded
 from pyromt.messages import log
 from pyromt.settings import flag
 from pyromt.systems import zoo
-from pyromt.systems.system import System
+from pyromt.systems.system import System, SystemSettings
 from pyromt.train.options import Data, Session, Training
 from pyromt.train.run import Run
 from pyromt.train.trainer import Trainer
@@ -47,7 +47,8 @@ def fit(
     device = choose_device(training.device)
 
     vocabulary = run.vocabulary(system_class) if run and resume else None
-    corpus, valid = _read(system_class, training, settings["max_length"], vocabulary)
+    corpus, valid = _read(system_class, training, settings.max_length, vocabulary)
+    settings.measure(corpus)
     fingerprint = corpus.fingerprint() + valid.fingerprint()
     if run and resume and fingerprint != run.description().get("fingerprint"):
         raise UserError(
@@ -55,7 +56,7 @@ def fit(
             "start a new run."
         )
     with seeded(training.seed, device):
-        system = system_class(corpus.vocabulary, **settings).to(device)
+        system = system_class(corpus.vocabulary, **asdict(settings)).to(device)
         system.precision = training.precision
         run = run or Run.fresh(system_class.__name__.lower())
         with run.locked() if resume else run.creating():
@@ -115,14 +116,16 @@ def _overridden(options: dict[str, Any], given: dict[str, Any]) -> dict[str, Any
     return options | given
 
 
-def _split(options: Mapping[str, Any], system_class: type[System]) -> tuple[Training, dict]:
+def _split(
+    options: Mapping[str, Any], system_class: type[System]
+) -> tuple[Training, SystemSettings]:
     ours, known = Training.names(), Training.names() | system_class.Settings.names()
     if unknown := sorted(options.keys() - known):
         raise UserError(
             f"There is no setting {unknown[0]!r}. Choose from: {', '.join(sorted(known))}."
         )
     settings = system_class.Settings.of({k: v for k, v in options.items() if k not in ours})
-    return Training.of({k: v for k, v in options.items() if k in ours}), asdict(settings)
+    return Training.of({k: v for k, v in options.items() if k in ours}), settings
 
 
 def _read(
@@ -135,7 +138,7 @@ def _read(
             raise UserError(f"{name} takes {option} {' '.join(sides)}, not {len(files)} file(s).")
     monolingual = training.source_text or training.target_text
     if monolingual and not system_class.learns_from_monolingual:
-        raise UserError(f"{name} cannot learn from monolingual text. Use a latent system.")
+        raise UserError(f"{name} cannot learn from monolingual text. Leave that file out.")
     if not training.train and (training.valid or monolingual):
         raise UserError("--valid, --source-text and --target-text go with --train.")
 
@@ -149,6 +152,6 @@ def _read(
         given = training.valid
         valid = Corpus.read(*given, encoding=training.encoding) if given else corpus.hold_out()
     else:
-        corpus, valid = Corpus.demo("train"), Corpus.demo("valid")
+        corpus, valid = (Corpus.demo(split, len(sides)) for split in ("train", "valid"))
     system_class.prepare(corpus, vocabulary or training.vocabulary_size, max_length)
     return corpus, system_class.prepare(valid, corpus.vocabulary, max_length)

@@ -8,7 +8,7 @@ from pyromt.settings import Count, Natural, Positive, Precision, Settings, Share
 @dataclass(kw_only=True)
 class Data(Settings):
     train: tuple[str, ...] = ()
-    """Training files: source and target. Without them, the synthetic demo corpus."""
+    """Training files: source and target, or one text. Without them, the synthetic demo corpus."""
     valid: tuple[str, ...] = ()
     """Validation files. Without them, 5% of the training pairs, at most 1,000, are held out."""
     source_text: str | None = None

@@ -4,11 +4,46 @@ import pyromt
 from pyromt import Corpus
 from pyromt.train.options import Training
 
+# Every prior with every guide that fits it. The two systems share that code, so each takes half.
+PAIRINGS = [
+    ("sentence_vae", {"prior": "mog", "feed": "state"}),
+    ("sentence_vae", {"prior": "bernoulli", "weak": "both"}),
+    ("sentence_vae", {"guide": "mixture", "guide_components": 2}),
+    ("sentence_vae", {"prior": "vamp", "components": 3, "guide": "mixture", "mixture": "sampled"}),
+    ("aevnmt", {"prior": "vamp", "components": 3, "guide_reads": "pair"}),
+    ("aevnmt", {"prior": "hardkuma", "feed": "inputs", "ibm1_weight": 0.1}),
+    ("aevnmt", {"prior": "mog", "guide": "mixture", "mixture": "sampled", "architecture": "rnn"}),
+]
+CASES = [(name, {}) for name in sorted(pyromt.catalogue())] + PAIRINGS
 
-@pytest.fixture(params=sorted(pyromt.catalogue()))
-def name(request):
-    """Every file in models/."""
+
+@pytest.fixture(params=CASES, ids=lambda case: "-".join(map(str, [case[0], *case[1].values()])))
+def case(request):
+    """Every file in models/, and the pairings above."""
     return request.param
+
+
+@pytest.fixture
+def name(case):
+    return case[0]
+
+
+@pytest.fixture
+def small(small, request):
+    own = request.getfixturevalue("case")[1] if "case" in request.fixturenames else {}
+    shape = {"width": small["width"]} if "architecture" in own else small
+    return shape | own
+
+
+@pytest.fixture
+def files(files, request):
+    """As many as the system trains on."""
+    sides = (
+        pyromt.find(request.getfixturevalue("name")).sides
+        if "name" in request.fixturenames
+        else "xy"
+    )
+    return {split: paths[: len(sides)] for split, paths in files.items()}
 
 
 @pytest.fixture
@@ -26,6 +61,8 @@ def corpus(corpus, request):
         system = pyromt.find(request.getfixturevalue("name"))
         if not isinstance(corpus.vocabulary, system.Vocabulary):
             return system.prepare(Corpus(*corpus.sides))
+        if len(system.sides) == 1:
+            return Corpus(corpus.sides[0]).encode(corpus.vocabulary)
     return corpus
 
 

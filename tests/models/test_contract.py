@@ -12,16 +12,24 @@ from pyro.poutine.util import prune_subsample_sites
 
 import pyromt
 from pyromt.data.symbols import EOS, PAD
+from pyromt.systems.text import TextSystem
 from pyromt.train.run import weights_of
 
 
 def notebook_svi(system):
-    rate = 5e-3 if hasattr(system, "translate") else 5e-2
+    rate = 5e-3 if isinstance(system, TextSystem) else 5e-2
     return SVI(system.model, system.guide, pyro.optim.Adam({"lr": rate}), system.elbo())
 
 
 def mean_score(system, corpus):
     return torch.tensor(system.score(*(side[:20] for side in corpus.sides))).mean()
+
+
+def last_site(system):
+    """The name of its last text's site, and its model with that text left to be drawn."""
+    if len(system.sides) == 1:
+        return "x", poutine.uncondition(system.model)
+    return "y", lambda batch: system.model(batch.without_target())
 
 
 def assert_same_weights(one, other):
@@ -34,9 +42,11 @@ def test_learns_under_pyros_own_svi(build, corpus):
     for _ in range(12):
         for batch in corpus.batches(tokens=512):
             svi.step(batch)
-    sources, targets = (side[:20] for side in corpus.sides)
-    from_other_sources = torch.tensor(system.score(sources[::-1], targets)).mean()
-    assert mean_score(system, corpus) > max(before / 1.5, from_other_sources + 10)
+    first, *others = (side[:20] for side in corpus.sides)
+    # Other sources for the targets, or a lone text's words backwards.
+    spoiled = first[::-1] if others else [" ".join(line.split()[::-1]) for line in first]
+    spoiled_score = torch.tensor(system.score(spoiled, *others)).mean()
+    assert mean_score(system, corpus) > max(before / 1.5, spoiled_score + 10)
 
 
 def test_two_systems_in_one_process_each_train_their_own_weights(build, corpus):
@@ -71,7 +81,8 @@ def test_saves_and_loads(build, corpus, tmp_path):
 
 def test_padding_changes_neither_the_loss_nor_its_gradient(build, corpus):
     system, batch = build().double().eval(), next(corpus.batches(512))
-    padded = replace(batch, source=F.pad(batch.source, (0, 3)), target=F.pad(batch.target, (0, 5)))
+    target = None if batch.target is None else F.pad(batch.target, (0, 5))
+    padded = replace(batch, source=F.pad(batch.source, (0, 3)), target=target)
     results, drawn = [], prune_subsample_sites(poutine.trace(system.guide).get_trace(batch))
     for each in (batch, padded):
         pyro.set_rng_seed(0)
@@ -92,27 +103,26 @@ def test_a_sentence_scores_the_same_alone_and_among_others(build, corpus):
     assert alone == pytest.approx(system.score(*sides), abs=1e-3)
 
 
-def test_predictive_draws_whole_translations(build, corpus):
+def test_predictive_draws_whole_sentences(build, corpus):
     system, batch = build().eval(), next(corpus.batches(64))
-    drawn = Predictive(system.model, num_samples=3, return_sites=["y"])(batch.without_target())
-    drawn = drawn["y"].flatten(0, -3)
+    site, model = last_site(system)
+    drawn = Predictive(model, num_samples=3, return_sites=[site])(batch)[site].flatten(0, -3)
     assert drawn.shape[:2] == (3, len(batch))
     assert not torch.equal(drawn[0], drawn[1])
-    if hasattr(system, "translate"):
+    if isinstance(system, TextSystem):
         assert ((drawn == EOS).sum(-1) == 1).all()
         assert torch.equal((drawn == EOS).cumsum(-1).bool() & (drawn != EOS), drawn == PAD)
 
 
 def test_the_text_is_an_observed_site(build, corpus):
     system, batch = build().eval(), next(corpus.batches(64))
-    if not hasattr(system, "translate"):  # without a target, an aligner takes the source's length
+    if not isinstance(system, TextSystem):  # without a target, an aligner takes the source's length
         batch = replace(batch, target=batch.source)
-    conditioned = poutine.condition(system.model, {"y": batch.target})
-    log_probs = []
-    for model, argument in ((system.model, batch), (conditioned, batch.without_target())):
+    (site, unobserved), log_probs = last_site(system), []
+    for model in (system.model, poutine.condition(unobserved, {site: batch.last_side})):
         pyro.set_rng_seed(0)
-        trace = poutine.trace(model).get_trace(argument)
-        log_probs.append(trace.log_prob_sum(lambda name, _: name == "y"))
+        trace = poutine.trace(model).get_trace(batch)
+        log_probs.append(trace.log_prob_sum(lambda name, _: name == site))
     assert log_probs[0] == log_probs[1] < 0
 
 
@@ -121,6 +131,7 @@ def test_diverged_weights_get_a_message_instead_of_results(build, corpus):
     for parameter in system.parameters():
         parameter.detach().fill_(torch.nan)
     uses = [("translate", [sides[0]], {}), ("translate", [sides[0]], {"samples": 2})]
+    uses += [("sample", [], {}), ("codes", sides, {})] if hasattr(system, "sample") else []
     for method, arguments, options in [*uses, ("score", sides, {}), ("align", sides, {})]:
         if hasattr(system, method):
             with pytest.raises(pyromt.UserError, match="diverged"):

@@ -16,7 +16,7 @@ from pyromt.infer import FusedAdamW
 @pytest.fixture
 def batch(corpus, name):
     """With monolingual text, for a system that learns from it."""
-    sides = dict(zip(("source", "target"), map(Corpus, corpus.sides), strict=True))
+    sides = dict(zip(("source", "target"), map(Corpus, corpus.sides), strict=False))
     monolingual = sides if pyromt.find(name).learns_from_monolingual else None
     return next(Corpus(*corpus.sides, monolingual=monolingual).encode(corpus.vocabulary).batches())
 
@@ -28,6 +28,8 @@ def svi_for(system):
 def use_everything(system, corpus):
     sides = [side[:4] for side in corpus.sides]
     results = [system.score(*sides), system.align(*sides) if hasattr(system, "align") else None]
+    if hasattr(system, "sample"):
+        results.append(system.sample(2, seed=0))
     if not hasattr(system, "translate"):
         return [*results, system.evaluate(*sides)]
     return [

@@ -1,0 +1,73 @@
+"""q(z | sentences) in any of four families, from a BiLSTM of the guide's own.
+
+Eikema and Aziz (2019); the mixture and the factors are from Aziz et al. (2020).
+"""
+
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from pyro.distributions import Normal, TorchDistribution
+from torch import Tensor, nn
+
+from pyromt.distributions import HardKuma
+from pyromt.distributions.latents import Bit
+from pyromt.distributions.mixture import GaussianMixture
+from pyromt.nn.layers import Embedding
+from pyromt.nn.layout import Layout
+from pyromt.nn.recurrent import BiLSTM
+
+Family = Literal["gaussian", "mixture", "bernoulli", "hardkuma"]
+
+_HIDDEN = 64
+
+
+class SentenceGuide(nn.Module):
+    """Reads `texts` sentences together. The word vectors reach it detached."""
+
+    def __init__(
+        self,
+        embedding: Embedding,
+        dimensions: int,
+        family: Family = "gaussian",
+        components: int = 1,
+        texts: int = 1,
+    ) -> None:
+        super().__init__()
+        width, hidden = embedding.table.shape[1], max(_HIDDEN, dimensions)
+        self.words, self.family, self.dimensions = embedding.words, family, dimensions
+        self.readers = nn.ModuleList(BiLSTM(width, hidden) for _ in range(texts))
+        sizes = {"bernoulli": dimensions, "mixture": components * (2 * dimensions + 1)}
+        self.head = nn.Sequential(
+            nn.LayerNorm(2 * hidden * texts),
+            nn.Linear(2 * hidden * texts, 2 * hidden),
+            nn.Tanh(),
+            nn.Linear(2 * hidden, sizes.get(family, 2 * dimensions)),
+        )
+
+    def forward(self, *texts: Tensor) -> TorchDistribution:
+        return self.given_vectors(*((self.words(x).detach(), Layout.of(x).mask) for x in texts))
+
+    def given_vectors(self, *texts: tuple[Tensor, Tensor]) -> TorchDistribution:
+        """Each text is word vectors [B, T, D] and a mask of the real ones."""
+        means = [
+            (reader(vectors, real) * real[..., None]).sum(1) / real.sum(1, keepdim=True)
+            for reader, (vectors, real) in zip(self.readers, texts, strict=True)
+        ]
+        outputs = self.head(torch.cat(means, dim=1))
+        match self.family:
+            case "bernoulli":
+                return Bit(logits=outputs).to_event(1)
+            case "hardkuma":
+                # From 0.1 to 2, smoothly: a clamp would leave a shape stuck at its bound.
+                return HardKuma(*(0.1 + 1.9 * (outputs - 2).sigmoid()).chunk(2, 1)).to_event(1)
+            case "mixture":
+                each = outputs.unflatten(1, (-1, 2 * self.dimensions + 1))
+                return GaussianMixture(each[..., 0], *_location_and_scale(each[..., 1:]))
+            case _:
+                return Normal(*_location_and_scale(outputs)).to_event(1)
+
+
+def _location_and_scale(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    loc, spread = outputs.chunk(2, -1)
+    return loc, F.softplus(spread + 0.5) + 1e-4  # a scale of about 1 at first
