@@ -23,6 +23,7 @@ from pyromt.data.batch import Batch
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.infer import ELBO, Extra, LabelSmoothing, Objective, Term
 from pyromt.nn.language import LanguageNetwork
+from pyromt.nn.layers import Embedding
 from pyromt.nn.weak import LexicalGenerator
 from pyromt.settings import Weight
 from pyromt.systems.generators import SentenceGenerator, TranslationGenerator
@@ -49,16 +50,18 @@ class AEVNMT(JointTranslator):
         super().__init__(vocabulary, **options)
         settings = self.settings
         self.network = settings.either_network(len(vocabulary))
-        embedding, latent = self.network.embedding, (settings.feed, settings.dimensions)
-        language = LanguageNetwork(embedding, 1, settings.dropout, settings.word_dropout)
-        self.sentence = SentenceGenerator(language, settings.max_length, *latent)
-        self.translation = TranslationGenerator(self.network, *latent)
+        embedding, feed, dimensions = self.network.embedding, settings.feed, settings.dimensions
+        # Unlike the paper's, it has word vectors of its own: sharing them harms translation.
+        own_words = Embedding(*embedding.table.shape)
+        language = LanguageNetwork(own_words, 1, settings.dropout, settings.word_dropout)
+        self.sentence = SentenceGenerator(language, settings.max_length, feed, dimensions)
+        self.translation = TranslationGenerator(self.network, feed, dimensions)
         self.reads_target = settings.guide_reads == "pair"
         self.space = LatentSpace(settings, embedding, texts=1 + self.reads_target)
         if self.reads_target:
             self.predictor = self.space.new_guide(embedding)
         if settings.ibm1_weight:
-            self.lexicon = LexicalGenerator(len(vocabulary), settings.dimensions)
+            self.lexicon = LexicalGenerator(len(vocabulary), dimensions)
 
     def model(self, batch: Batch) -> None:
         self.register()

@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -43,21 +43,21 @@ TARGETS = [
 ]
 
 
-def time_eole(job: Job, python: Path) -> Figures:
+def time_eole(job: Job, python: Path, name: str = "Eole", *flags: Any) -> Figures:
     line, megabytes = run(
         *(python, PEERS / "train_eole.py", *job.pieces("train"), "--pieces", job.vocabulary),
-        *("--warmup", WARM_STEPS, "--steps", TIMED_STEPS),
+        *("--warmup", WARM_STEPS, "--steps", TIMED_STEPS, *flags),
         **TUNED_MALLOC,
     )
-    yield "Eole, tokens/s", json.loads(line)["tokens_per_second"]
-    yield "Eole, peak MB", megabytes
+    yield f"{name}, tokens/s", json.loads(line)["tokens_per_second"]
+    yield f"{name}, peak MB", megabytes
 
 
-def time_fit(job: Job, model: str, device: str) -> Figures:
+def time_fit(job: Job, model: str, device: str, network: dict[str, Any] = NETWORK) -> Figures:
     """The real command. Its peak memory includes the validation that ends it."""
     out = job.scratch / model
     shutil.rmtree(out, ignore_errors=True)
-    options = NETWORK | {"batch_tokens": BATCH_TOKENS, "vocabulary_size": VOCABULARY}
+    options = network | {"batch_tokens": BATCH_TOKENS, "vocabulary_size": VOCABULARY}
     options |= {"steps": WARM_STEPS + TIMED_STEPS, "log_every": WARM_STEPS, "device": device}
     _, megabytes = run(
         *(sys.executable, "-m", "pyromt", "fit", model, "--out", out),
@@ -117,6 +117,16 @@ def main(multi30k: Path, rounds: int = 3, device: str = "cpu") -> None:
         rounds: Times to repeat everything.
         device: On a GPU the peers, which are set up for CPUs, are left out.
     """
+    compare(one_round, TARGETS, multi30k, rounds, device)
+
+
+def compare(
+    measure: Callable[..., Figures],
+    targets: list[tuple[str, str, float]],
+    multi30k: Path,
+    rounds: int,
+    device: str,
+) -> None:
     keep_freed_memory()
     torch.set_num_threads(THREADS)
     log.setLevel(logging.ERROR)
@@ -126,12 +136,12 @@ def main(multi30k: Path, rounds: int = 3, device: str = "cpu") -> None:
         job = Job(multi30k, Path(scratch))
         corpus = job.prepare()
         for number in range(1, rounds + 1):
-            for name, value in one_round(job, corpus, peers, device):
+            for name, value in measure(job, corpus, peers, device):
                 figures[name].append(value)
                 print(f"round {number}: {name}: {value:,.0f}", file=sys.stderr, flush=True)
     for name, values in figures.items():
         print(f"{name:<42}{_summary(values, ',.0f')}")
-    for ours, theirs, target in TARGETS:
+    for ours, theirs, target in targets:
         if theirs in figures:
             ratios = [a / b for a, b in zip(figures[ours], figures[theirs], strict=True)]
             verdict = "met" if median(ratios) >= target else "MISSED"

@@ -65,8 +65,9 @@ class Tables:
 
 
 def write(sides: Iterable[Iterable[str]], stem: Path) -> list[Path]:
+    sides = list(sides)
     stem.parent.mkdir(parents=True, exist_ok=True)
-    files = [stem.with_name(f"{stem.name}.{side}") for side in ("source", "target")]
+    files = [stem.with_name(f"{stem.name}.{side}") for side in ("source", "target")[: len(sides)]]
     for file, lines in zip(files, sides, strict=True):
         file.write_bytes("".join(f"{line}\n" for line in lines).encode())
     return files

@@ -25,7 +25,23 @@ THREADS = 2
 BATCH_TOKENS = 4096
 
 
-def reference_job(source: Path, target: Path, pieces: Path, accumulate: int) -> TrainConfig:
+TRANSFORMER = {"architecture": "transformer", "layers": 3, "transformer_ff": 1024, "heads": 4}
+
+
+def rnn(attention: str) -> dict:
+    """One bidirectional layer, and one decoder layer that is fed what it attended to."""
+    size = {"layers": 1, "hidden_size": 256, "rnn_type": "LSTM"}
+    return {
+        "architecture": "custom",
+        "encoder": size | {"encoder_type": "brnn"},
+        "decoder": size | {"decoder_type": "rnn", "global_attention": attention},
+        "input_feed": 1,
+    }
+
+
+def reference_job(
+    network: dict, source: Path, target: Path, pieces: Path, accumulate: int
+) -> TrainConfig:
     """Describe the reference job, with each update's batch run in `accumulate` parts."""
     return TrainConfig(
         data={"train": {"path_src": str(source), "path_tgt": str(target)}},
@@ -35,11 +51,8 @@ def reference_job(source: Path, target: Path, pieces: Path, accumulate: int) -> 
         vocab_size_multiple=1,
         report_every=10,
         model={
-            "architecture": "transformer",
-            "layers": 3,
+            **network,
             "hidden_size": 256,
-            "transformer_ff": 1024,
-            "heads": 4,
             "embeddings": {"word_vec_size": 256},
             "share_embeddings": True,
             "share_decoder_embeddings": True,
@@ -101,6 +114,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=40, help="updates timed")
     # Two half batches hold less padding than a whole one, and measured fastest.
     parser.add_argument("--accumulate", type=int, default=2, help="parts to run each batch in")
+    parser.add_argument("--rnn", choices=["mlp", "general"], help="time an RNN with this attention")
     args = parser.parse_args()
     if min(args.warmup, args.steps, args.accumulate) < 1:
         parser.error("--warmup, --steps and --accumulate must be at least 1")
@@ -108,7 +122,8 @@ def main() -> None:
     torch.set_num_threads(THREADS)
     init_logger()
     set_random_seed(1, is_cuda=False)
-    config = reference_job(args.source, args.target, args.pieces, args.accumulate)
+    network = rnn(args.rnn) if args.rnn else TRANSFORMER
+    config = reference_job(network, args.source, args.target, args.pieces, args.accumulate)
     print(json.dumps(measure(config, args.warmup, args.steps)))
 
 
