@@ -20,7 +20,7 @@ State = list[tuple[Tensor, Tensor]]
 
 
 class Memory(NamedTuple):
-    keys: Tensor  # [G, 1, T, D]
+    keys: Tensor  # [G, 1, T, D], doubled
     values: Tensor  # [G, T, D]
     bias: Tensor  # [G, 1, T]
 
@@ -61,15 +61,17 @@ class AttentionalRNN(nn.Module):
 
     def begin(self, source: Encoding, first: Tensor | None) -> tuple[Memory, State]:
         layout, rows = source.layout, source.rows
-        keys, values = layout.unpack(self.keys(rows)), layout.unpack(rows)
+        keys, values = layout.unpack(2 * self.keys(rows)), layout.unpack(rows)
         start = torch.zeros_like(values[:, :1]) if first is None else first[:, None]
         memory = Memory(keys[:, None], values, as_bias(layout.mask[:, None], rows.dtype))
         return memory, [(start, start)] * len(self.gates)
 
     def step(self, word_gates: Tensor, state: State, memory: Memory) -> tuple[Tensor, State]:
         """The top state beside what it attended to, [G, K, 2 D], and the next state."""
-        hidden = (memory.keys + self.query(state[-1][0])[:, :, None]).tanh_()
-        x = context = (hidden @ self.scores + memory.bias).softmax(-1) @ memory.values
+        # tanh(a) = 2 sigmoid(2 a) - 1, which a CPU finds quicker. The softmax ignores the 1.
+        query = self.query(state[-1][0])[:, :, None]
+        hidden = torch.add(memory.keys, query, alpha=2).sigmoid_()
+        x = context = (hidden @ (2 * self.scores) + memory.bias).softmax(-1) @ memory.values
         after = []
         for layer, (output, cell) in zip(self.gates, state, strict=True):
             gates = layer(torch.cat([x, output], dim=-1))

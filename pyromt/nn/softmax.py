@@ -33,14 +33,17 @@ class _WordLogProbs(torch.autograd.Function):
         ctx.rows = max(64, (2**23 if states.is_cpu else 2**28) // len(table) // 64 * 64)
         picked, errors = [], []
         for chunk, labels in zip(states.split(ctx.rows), words.split(ctx.rows), strict=True):
-            log_probs = word_logits(chunk, table).log_softmax(1)
+            logits = word_logits(chunk, table)
             # Indexed, because a bfloat16 scatter_ copies the whole chunk to float32 and back.
             index = (torch.arange(len(labels), device=labels.device), labels)
-            picked.append(log_probs[index])
+            behind_best = at_least_float32(logits[index]) - logits.amax(1)
+            # One pass of exponentials, in place. The best word's probability cannot underflow.
+            probabilities = torch.softmax(logits, 1, out=logits)
+            picked.append(behind_best + at_least_float32(probabilities.amax(1)).log())
             if needs_grad:
-                errors.append(log_probs.exp_().index_put_(index, picked[-1].expm1()))
+                errors.append(probabilities.index_put_(index, picked[-1].expm1().to(logits.dtype)))
         ctx.save_for_backward(states, table, *errors)
-        return at_least_float32(torch.cat(picked))
+        return torch.cat(picked)
 
     @staticmethod
     @torch.autograd.function.once_differentiable

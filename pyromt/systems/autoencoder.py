@@ -96,16 +96,16 @@ class Autoencoder(Generative):
         at_once = self._draws_for(len(z))
         if not self.shares_draws:
             at_once = max(1, batch_budget(self.device, 4096) // size)
-        found: dict[str, list[Tensor]] = {}
-        for draws in z.split(at_once):
+        # Made first: small results left between the large blocks would fragment the heap.
+        found = {name: z.new_empty(z.shape[:2]) for name in "xy"[: len(self.sides)]}
+        for start in range(0, len(z), at_once):
+            draws = slice(start, start + at_once)
             with shared_work():
-                model: Any = poutine.condition(self.model, {"z": draws})
+                model: Any = poutine.condition(self.model, {"z": z[draws]})
                 sites: Any = poutine.trace(model).get_trace(batch).nodes
-                for name in "xy"[: len(self.sides)]:
-                    found.setdefault(name, []).append(
-                        sites[name]["fn"].log_prob(sites[name]["value"])
-                    )
-        return {name: torch.cat(parts) for name, parts in found.items()}
+                for name, scores in found.items():
+                    scores[draws] = sites[name]["fn"].log_prob(sites[name]["value"])
+        return found
 
     def _latent_metrics(self, sides: list[Encoded]) -> Metrics:
         """The ELBO's two parts in nats a line, and how much of z is in use."""
