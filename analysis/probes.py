@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import StratifiedGroupKFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from torch import Tensor
 
 from pyromt.data.text import Cleaned, check_aligned
 from pyromt.errors import UserError
@@ -54,6 +55,7 @@ def probe(
 
 def _numbered(values: Sequence[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
+    values = [v.item() if isinstance(v, Tensor) else v for v in values]  # tensors hash by identity
     return np.array([numbers.setdefault(value, len(numbers)) for value in values], int)
 
 

@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from pyromt.data.text import Cleaned
 from pyromt.errors import UserError
-from pyromt.systems.generative import Generative
+from pyromt.systems.generative import Generative, Text
 from pyromt.train.job import fit
 from pyromt.train.run import load
 
@@ -23,13 +23,18 @@ class Neighbour(NamedTuple):
     """Words to insert, delete or replace."""
 
 
-def nearest(sentences: Iterable[str], lines: Iterable[str]) -> Iterator[Neighbour]:
-    """For each sentence, the first of `lines` with the least edit distance in words."""
+def nearest(sentences: Iterable[Text], lines: Iterable[str]) -> Iterator[Neighbour]:
+    """For each sentence, the first of `lines` with the least edit distance in words.
+
+    Of a pair, it takes the source.
+    """
+    if isinstance(sentences, str):
+        raise UserError("Pass a list of sentences, such as [sentence], not one string.")
     known = list(dict.fromkeys(filter(None, Cleaned.of(lines))))
     if not known:
         raise UserError("There is no sentence to compare with: every line is blank.")
     words = [line.split() for line in known]
-    for sentence in sentences:
+    for sentence in map(_source, sentences):
         best: Any = process.extractOne(sentence.split(), words, scorer=Levenshtein.distance)
         _, distance, row = best
         yield Neighbour(known[row], int(distance))
@@ -55,9 +60,8 @@ def judge(
     if n is not None and n < 2:
         raise UserError("A language model needs more samples than that. Raise -n.")
     drawn = system.samples(len(test) + (n or len(train)), seed=seed)
-    sentences = (each if isinstance(each, str) else each[0] for each in drawn)
     # A model with no training can spell NUL, which no text file may hold.
-    samples = Cleaned.of(sentence.replace("\x00", "") for sentence in sentences)
+    samples = Cleaned.of(_source(text).replace("\x00", "") for text in drawn)
     scored, learned = ([*filter(None, p)] for p in (samples[: len(test)], samples[len(test) :]))
     of_real, of_samples = (_fit(text, seed=seed, **options) for text in (train, learned))
     pairs = {
@@ -66,6 +70,10 @@ def judge(
         "real_under_real": (test, of_real),
     }
     return {name: lm.evaluate(text)["word_perplexity"] for name, (text, lm) in pairs.items()}
+
+
+def _source(text: Text) -> str:
+    return text if isinstance(text, str) else text[0]
 
 
 def _fit(lines: list[str], **options: Any) -> Any:

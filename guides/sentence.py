@@ -16,6 +16,7 @@ from pyromt.distributions.mixture import GaussianMixture
 from pyromt.nn.layers import Embedding
 from pyromt.nn.layout import Layout
 from pyromt.nn.recurrent import BiLSTM
+from pyromt.settings import check
 
 Family = Literal["gaussian", "mixture", "bernoulli", "hardkuma"]
 
@@ -30,10 +31,11 @@ class SentenceGuide(nn.Module):
         embedding: Embedding,
         dimensions: int,
         family: Family = "gaussian",
-        components: int = 1,
+        components: int = 4,
         texts: int = 1,
     ) -> None:
         super().__init__()
+        check("guide", family, Family)
         width, hidden = embedding.table.shape[1], max(_HIDDEN, dimensions)
         self.words, self.family, self.dimensions = embedding.words, family, dimensions
         self.readers = nn.ModuleList(BiLSTM(width, hidden) for _ in range(texts))

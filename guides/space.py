@@ -1,5 +1,6 @@
 """A sentence's latent vector, chosen by settings: its prior, its guide, and its terms."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -26,7 +27,7 @@ from pyromt.nn.feed import Entry
 from pyromt.nn.layers import Embedding
 from pyromt.nn.sharing import once
 from pyromt.nn.weak import NonAutoregressive, WeakGenerator
-from pyromt.settings import Count, Natural, Positive, Weight
+from pyromt.settings import Count, Natural, Positive, Weight, flag
 from pyromt.systems import priors
 from pyromt.systems.system import SystemSettings
 
@@ -51,28 +52,28 @@ class SpaceSettings(SystemSettings):
     """Dimensions of z."""
     prior: Literal["gaussian", "mog", "vamp", "bernoulli", "hardkuma"] = "gaussian"
     """N(0, I), a learned mixture of Gaussians, the VampPrior, fair bits or HardUniform factors."""
-    components: Count = 100
-    """Components of --prior mog, or pseudo-inputs of --prior vamp."""
+    components: Count | None = None
+    """Components of --prior mog, or pseudo-inputs of --prior vamp. By default 100."""
     pseudo_length: Positive | None = None
     """The pseudo-inputs' mean length. By default that of the training sentences."""
     guide: Family | None = None
     """The guide's family. By default the simplest that fits the prior."""
-    guide_components: Count = 4
-    """Components of --guide mixture."""
-    mixture: Literal["exact", "sampled"] = "exact"
-    """Whether training sums over the components of --guide mixture, or draws one."""
+    guide_components: Count | None = None
+    """Components of --guide mixture. By default 4."""
+    mixture: Literal["exact", "sampled"] | None = None
+    """Whether training sums over the components of --guide mixture, the default, or draws one."""
     feed: Entry = "output"
     """Where z enters: the output layer, the first state as in the papers, or every input too."""
     min_rate: Weight | None = None
-    """The least mean KL in nats. By default 5, or 0 with any of the next three."""
+    """The least mean KL in nats. By default 5, less for few factors, or 0 with the next three."""
     free_bits: Weight = 0.0
     """Nats of the mean KL that cost nothing."""
     anneal_steps: Natural = 0
     """Steps over which the KL's weight rises from 0 to 1."""
     weak: Literal["none", "bow", "nonar", "both"] = "none"
     """Weak generators that z must serve: a bag of words, a non-autoregressive one, or both."""
-    weak_gain: Positive = 5.0
-    """Nats a sentence by which each weak generator must beat itself without z."""
+    weak_gain: Positive | None = None
+    """Nats a sentence by which each weak generator must beat itself without z. By default 5."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,12 +84,31 @@ class SpaceSettings(SystemSettings):
                 f"--guide {self.guide} does not fit --prior {self.prior}, whose z holds {values}: "
                 f"a guide must draw the same values. Use --guide {' or '.join(guides)}."
             )
+        # Near their capacity, factors meet a rate by staying the same for every sentence.
+        capacity = math.inf if self.guide in _REAL[1] else self.dimensions * math.log(2)
+        usual_rate, weak = min(_USUAL_RATE, capacity / 4), self.weak != "none"
+        self._fill("components", 100, self.prior in ("mog", "vamp"), "--prior mog or vamp")
+        self._fill("pseudo_length", None, self.prior == "vamp", "--prior vamp")
+        self._fill("guide_components", 4, self.guide == "mixture", "--guide mixture")
+        self._fill("mixture", "exact", self.guide == "mixture", "--guide mixture")
+        self._fill("weak_gain", usual_rate, weak, "--weak")
         if self.min_rate is None:
-            other_cure = self.free_bits or self.anneal_steps or self.weak != "none"
-            self.min_rate = 0.0 if other_cure else _USUAL_RATE
+            self.min_rate = 0.0 if self.free_bits or self.anneal_steps or weak else usual_rate
+        if (asked := max(self.min_rate, self.weak_gain or 0)) >= capacity:
+            raise UserError(
+                f"{self.dimensions} factors hold about {capacity:.1f} nats, not {asked:g}. "
+                "Raise --dimensions, or ask for less."
+            )
 
     def measure(self, corpus: Corpus) -> None:
-        self.pseudo_length = self.pseudo_length or round(corpus.tokens / len(corpus), 1)
+        if self.prior == "vamp" and self.pseudo_length is None:
+            self.pseudo_length = round(corpus.tokens / len(corpus), 1)
+
+    def _fill(self, name: str, default: Any, used: bool, needs: str) -> None:
+        if getattr(self, name) is None:
+            setattr(self, name, default if used else None)
+        elif not used:
+            raise UserError(f"{flag(name)} goes with {needs}. Add that, or leave it out.")
 
 
 class LatentSpace(nn.Module):
@@ -107,7 +127,7 @@ class LatentSpace(nn.Module):
 
     def new_guide(self, embedding: Embedding, texts: int = 1) -> SentenceGuide:
         settings: Any = self.settings
-        shape = settings.dimensions, settings.guide, settings.guide_components
+        shape = settings.dimensions, settings.guide, settings.guide_components or 1
         return SentenceGuide(embedding, *shape, texts)
 
     def elbo(self, *own: Term, rewards: tuple[str, ...] = ("log_p.x",), **options: Any) -> ELBO:
@@ -116,7 +136,7 @@ class LatentSpace(nn.Module):
         for name in self.weak:
             terms.append(Extra(f"without_z.{name}", partial(self._without_latent, name)))
             terms.append(Extra(f"gain.{name}", partial(self._gain, name), weight=0))
-        if settings.guide == "mixture" and settings.mixture == "exact":
+        if settings.mixture == "exact":
             terms.append(SumComponents("z"))
         if settings.free_bits:
             terms.append(FreeBits("z", settings.free_bits))
@@ -126,7 +146,7 @@ class LatentSpace(nn.Module):
         rewards += tuple(f"gain.{name}" for name in self.weak)
         if settings.guide == "bernoulli":
             terms.append(ScoreFunction("z", *rewards, self_critic=True))
-        elif settings.guide == "mixture" and settings.mixture == "sampled":
+        elif settings.mixture == "sampled":
             terms.append(SampleComponent("z", *rewards, self_critic=True))
         return ELBO(*terms, **{"max_plate_nesting": 1} | options)
 
@@ -140,7 +160,7 @@ class LatentSpace(nn.Module):
         return with_latent - objective.parts[f"without_z.{name}"].detach()
 
     def _new_prior(self, width: int, texts: int) -> nn.Module:
-        settings = self.settings
+        settings: Any = self.settings
         if settings.prior == "vamp":
             length, guide = settings.pseudo_length or _USUAL_LENGTH, self.posterior.given_vectors
             return priors.VampPrior(guide, width, settings.components, length, texts)

@@ -81,6 +81,7 @@ class AEVNMT(JointTranslator):
             terms.append(Extra("ibm1", self._ibm1, self.settings.ibm1_weight))
         if self.reads_target:
             terms.append(Extra("predictor", self._predicted))
+        # Label smoothing regularises the decoder, and is no reward for a discrete guide.
         return self.space.elbo(*terms, rewards=("log_p.x", "log_p.y", "ibm1"))
 
     def prior(self) -> TorchDistribution:

@@ -27,7 +27,7 @@ class Sample(WithRun):
     between: tuple[str, str] | None = None
     """Instead, decode greedily at N points from one sentence's code to another's."""
     nearest: str | None = None
-    """The training text. Adds each sample's nearest line in it, and their distance in words."""
+    """The training sources. Adds each sample's nearest line in it, and their distance in words."""
     seed: int | None = None
     """Makes samples repeatable."""
 
@@ -61,7 +61,7 @@ class Judge(WithRun):
     """Give forward and reverse perplexity, by training two language models."""
 
     files: Positional[Annotated[tuple[str, str], arg(metavar="TRAIN TEST")]]
-    """Real text to train on, and real text to score."""
+    """Real text to train on, and real text to score. For a joint model, in its source language."""
     n: Annotated[int | None, arg(aliases=["-n"])] = None
     """Samples to train on. By default as many as TRAIN has lines."""
     steps: int = 1000
@@ -83,7 +83,7 @@ def sample_(arguments: list[str]) -> None:
     rows = ((text,) if isinstance(text, str) else text for text in texts)
     if known:
         rows, again = tee(rows)
-        found = import_module("pyromt.analysis.samples").nearest((row[0] for row in again), known)
+        found = import_module("pyromt.analysis.samples").nearest(again, known)
         rows = ((*row, *neighbour) for row, neighbour in zip(rows, found, strict=True))
     for row in rows:
         print(*(str(field).replace("\t", " ") for field in row), sep="\t")

@@ -1,5 +1,6 @@
 """Sentences as padded ids, grouped under a token budget."""
 
+import zlib
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -47,6 +48,11 @@ class Batch:
                 "the guide's z, keep the target and wrap the model in poutine.uncondition."
             )
         return self.source, self.target
+
+    def seeds(self) -> list[int]:
+        """A number for each line that depends on its text alone."""
+        sides = [self.source] if self.target is None else [self.source, self.target]
+        return [zlib.crc32(row[row != PAD].tobytes()) for row in torch.cat(sides, 1).cpu().numpy()]
 
     def without_target(self) -> "Batch":
         return Batch(self.source)

@@ -71,8 +71,11 @@ class GumbelOneHot(TorchDistribution):
 
 
 def gumbel_noise(shape: tuple[int, ...], like: Tensor) -> Tensor:
-    uniform = torch.rand(shape, dtype=like.dtype, device=like.device)
-    return -(-uniform.clamp(min=torch.finfo(like.dtype).tiny).log()).log()
+    return gumbel(torch.rand(shape, dtype=like.dtype, device=like.device))
+
+
+def gumbel(uniform: Tensor) -> Tensor:
+    return -(-uniform.clamp(min=torch.finfo(uniform.dtype).tiny).log()).log()
 
 
 def one_hot_of_largest(scores: Tensor) -> Tensor:

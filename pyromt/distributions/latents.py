@@ -1,7 +1,7 @@
 """Values of a latent variable, for each family of distributions."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from pyro.distributions import Bernoulli  # type: ignore
 from torch import Tensor
 from torch.distributions import Distribution, Independent, Normal
 
-from pyromt.distributions.gumbel import GumbelOneHot, gumbel_noise, one_hot_of_largest
+from pyromt.distributions.gumbel import GumbelOneHot, gumbel, one_hot_of_largest
 from pyromt.distributions.mixture import GaussianMixture
 from pyromt.distributions.rectified import HardKuma
 from pyromt.errors import UserError
@@ -50,28 +50,44 @@ def common_draws(distribution: Distribution, count: int) -> Tensor:
 
     Under a fixed seed, a sentence's draws then do not depend on the rest of its batch.
     """
-    base, shape = factors(distribution), (count, 1, *distribution.event_shape)
-    if isinstance(base, GumbelOneHot):
-        return one_hot_of_largest(base.logits + gumbel_noise(shape, base.logits))
-    if isinstance(base, Normal):
-        return base.loc + base.scale * base.loc.new_empty(shape).normal_()
-    if isinstance(base, GaussianMixture):
-        return base.from_noise(shape).expand(count, *base.shape())
-    if isinstance(base, HardKuma):
-        return base.from_uniform(base.a.new_empty(shape).uniform_())
-    if isinstance(base, Bit):
-        return (base.mean.new_empty(shape).uniform_() < base.mean).to(base.mean.dtype)
-    return distribution.sample((count,))
+    return _draws(distribution, lambda shape, fill, like: fill(like.new_empty(count, 1, *shape)))
 
 
 def importance_draws(
-    prior: Distribution, proposals: Sequence[Distribution], count: int
+    prior: Distribution, proposals: Sequence[Distribution], count: int, seeds: Sequence[int]
 ) -> tuple[Tensor, Tensor]:
-    """Draws from an even mixture of proposals, and log weights that sum to about 1 under exp."""
+    """Draws from an even mixture of proposals, and log weights that sum to about 1 under exp.
+
+    Each sentence has its own seed. With shared noise, errors would not average out over a corpus.
+    """
     each = math.ceil(count / len(proposals))
-    z = torch.cat([common_draws(proposal, each) for proposal in proposals])
+    streams = [torch.Generator("cpu").manual_seed(seed) for seed in seeds]
+
+    def noise(shape: Sequence[int], fill: Callable[..., Tensor], like: Tensor) -> Tensor:
+        rows = [fill(like.new_empty(each, *shape, device="cpu"), generator=s) for s in streams]
+        return torch.stack(rows, 1).to(like.device)
+
+    z = torch.cat([_draws(proposal, noise) for proposal in proposals])
     log_proposals = torch.stack([proposal.log_prob(z) for proposal in proposals])
     return z, prior.log_prob(z) - log_proposals.logsumexp(0) - math.log(each)
+
+
+def _draws(distribution: Distribution, noise: Callable[..., Tensor]) -> Tensor:
+    """`noise(event shape, fill, like)` gives [count, B or 1, *event shape]."""
+    base, shape = factors(distribution), distribution.event_shape
+    if isinstance(base, GumbelOneHot):
+        return one_hot_of_largest(base.logits + gumbel(noise(shape, Tensor.uniform_, base.logits)))
+    if isinstance(base, Normal):
+        return base.loc + base.scale * noise(shape, Tensor.normal_, base.loc)
+    if isinstance(base, GaussianMixture):
+        scores = base.logits + gumbel(noise(base.logits.shape[-1:], Tensor.uniform_, base.logits))
+        z = base.at(scores.argmax(-1), noise(shape, Tensor.normal_, base.loc))
+        return z.expand(len(z), *base.shape())
+    if isinstance(base, HardKuma):
+        return base.from_uniform(noise(shape, Tensor.uniform_, base.a))
+    if isinstance(base, Bernoulli):
+        return noise(shape, Tensor.uniform_, base.mean).lt(base.mean).to(base.mean.dtype)
+    return distribution.sample((len(noise((), Tensor.uniform_, torch.zeros((), device="cpu"))),))
 
 
 def to_codes(distribution: Distribution) -> Tensor:

@@ -50,10 +50,7 @@ class GaussianMixture(TorchDistribution):
 
     @torch.no_grad()
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        return self.from_noise(self.shape(sample_shape))
-
-    def from_noise(self, shape: Any) -> Tensor:
-        """Samples from noise of this shape, which is shared where the shape has a 1."""
+        shape = self.shape(sample_shape)
         return self.at(self.draw_components(shape[:-1]), self.loc.new_empty(shape).normal_())
 
     def draw_components(self, shape: Any) -> Tensor:

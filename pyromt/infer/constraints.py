@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from pyromt.infer.objective import Objective, Term
+from pyromt.infer.objective import Objective, Site, Term
 
 _MEMORY = 0.99  # of the running mean square, by which the multiplier's steps are divided
 
@@ -47,16 +47,18 @@ class Constraint(Term):
         return F.softplus(self.state[0])
 
     def forward(self, objective: Objective) -> None:
-        statistic = self.statistic
-        values = objective.parts[statistic] if isinstance(statistic, str) else statistic(objective)
+        if isinstance(self.statistic, str):
+            values, counts = objective.parts[self.statistic], _counts(objective, self.statistic)
+        else:
+            counts = torch.ones_like(values := self.statistic(objective))
         self.state = self.state.to(values.device)
-        excess = self.sign * (values.mean() - self.bound)
+        excess = self.sign * (values.sum() / counts.sum() - self.bound)
         penalty = self.multiplier * excess + self.damping / 2 * excess.relu() ** 2
-        objective.add(f"constraint.{self.name}", penalty.expand_as(values), -1.0)
-        objective.add(f"multiplier.{self.name}", self.multiplier.expand_as(values), 0.0)
+        objective.add(f"constraint.{self.name}", penalty * counts, -1.0)
+        objective.add(f"multiplier.{self.name}", self.multiplier * counts, 0.0)
         if torch.is_grad_enabled():
             # By the batch's total, or small batches of long sentences would count for too much.
-            self._ascend(excess.detach().float() * values.numel())
+            self._ascend((excess.detach() * counts.sum()).float())
 
     def _ascend(self, excess: Tensor) -> None:
         means = self.state[1:].lerp(torch.stack([torch.ones_like(excess), excess**2]), 1 - _MEMORY)
@@ -70,7 +72,11 @@ class MinimumRate(Constraint):
     """Keeps a site's mean KL at `nats` or more (Pelsmaeker and Aziz 2020)."""
 
     def __init__(self, site: str, nats: float, **options: float) -> None:
-        super().__init__(site, lambda objective: _rate(objective, site), at_least=nats, **options)
+        super().__init__(site, f"kl.{site}", at_least=nats, **options)
+
+    def forward(self, objective: Objective) -> None:
+        _require_gradient(objective.sites[self.name])
+        super().forward(objective)
 
 
 class FreeBits(Term):
@@ -81,15 +87,21 @@ class FreeBits(Term):
         self.site, self.nats = site, nats
 
     def forward(self, objective: Objective) -> None:
-        kl = _rate(objective, self.site)
-        shortfall = (self.nats - kl.mean()).relu().expand_as(kl)
-        objective.add(f"free_bits.{self.site}", shortfall, objective.weights[f"kl.{self.site}"])
+        _require_gradient(objective.sites[self.site])
+        counts = _counts(objective, kl := f"kl.{self.site}")
+        shortfall = (self.nats - objective.parts[kl].sum() / counts.sum()).relu()
+        objective.add(f"free_bits.{self.site}", shortfall * counts, objective.weights[kl])
 
 
-def _rate(objective: Objective, name: str) -> Tensor:
-    site = objective.sites[name]
+def _counts(objective: Objective, part: str) -> Tensor:
+    """How many sentences each element of a site's part stands for, given its scale and mask."""
+    ones, site = torch.ones_like(objective.parts[part]), objective.sites.get(part.partition(".")[2])
+    return ones if site is None else site.scaled(ones)
+
+
+def _require_gradient(site: Site) -> None:
     if site.estimator == "sampled KL" and not site.guide.has_rsample:
         raise ValueError(
-            f"The KL at {name!r} has no gradient, so it cannot be bounded. Register it."
+            f"The KL at {site.name!r} has no gradient, so it cannot be bounded. Register it, or "
+            "for a GaussianMixture add SumComponents or SampleComponent."
         )
-    return objective.parts[f"kl.{name}"]

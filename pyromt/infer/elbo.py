@@ -75,7 +75,9 @@ class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
                     self._check_shapes(objective, traces[0])
                 self._apply_terms(objective, traces[1])
                 for name, part in objective.parts.items():
-                    total = part.sum() / self.num_particles
+                    # A part that no particle affects is there once for them all.
+                    alone = self.vectorize_particles and part.dim() < self.max_plate_nesting
+                    total = part.sum() / (1 if alone else self.num_particles)
                     totals[name] += total.detach()
                     if weight := objective.weights[name]:
                         loss = loss - weight * total

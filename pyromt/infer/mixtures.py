@@ -15,8 +15,8 @@ from pyromt.infer.objective import Objective, Term
 class SumComponents(Term):
     """Draws from every component, and weights each part of the objective by the guide's weights.
 
-    The draws lie left of all plates, so give the ELBO its `max_plate_nesting`. Put this after the
-    terms that add parts for each draw, and before constraints.
+    The draws lie left of the site's plates, which must be all the model's; give the ELBO their
+    number as `max_plate_nesting`. Put this after terms that add parts, and before constraints.
     """
 
     def __init__(self, site: str) -> None:

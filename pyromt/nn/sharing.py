@@ -19,7 +19,8 @@ _results: ContextVar[dict[Any, Any] | None] = ContextVar("shared work", default=
 
 @contextmanager
 def shared_work() -> Iterator[None]:
-    token = _results.set({})
+    """An inner block sees the outer one's results, and drops its own at its end."""
+    token = _results.set(dict(_results.get() or {}))
     try:
         yield
     finally:

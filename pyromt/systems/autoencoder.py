@@ -68,9 +68,10 @@ class Autoencoder(Generative):
     def diagnose(self, metrics: Metrics) -> list[str]:
         if metrics["information"] >= COLLAPSED_BELOW:
             return []
+        remedy = "Raise --min-rate" if metrics["kl"] < 1 else "Raise --dimensions"
         return [
             f"The latent has collapsed: KL is {metrics['kl']:.3f} nats and z holds "
-            f"{metrics['information']:z.3f} about the text. Raise --min-rate, or train for longer."
+            f"{metrics['information']:z.3f} about the text. {remedy}, or train for longer."
         ]
 
     def _draw_latents(self, count: int) -> dict[str, Tensor]:
@@ -79,15 +80,19 @@ class Autoencoder(Generative):
     def _draws_for(self, samples: int) -> int:
         return min(samples, 1024) if self.shares_draws else 1
 
+    def _score(self, sides: list[Encoded], samples: int) -> np.ndarray:
+        with shared_work():
+            self.prior()  # once for all the batches
+            return super()._score(sides, samples)
+
     def _importance_sample(
         self, batch: Batch, proposals: Sequence[Distribution], samples: int
     ) -> dict[str, Tensor]:
         """For each draw, log p(z) / (samples q(z)) under "z", and each text's log-likelihood.
 
-        The noise is fixed, so that a line always gets the same score.
+        The text seeds the noise, so that a line always gets the same score.
         """
-        with seeded(0, self.device):
-            z, log_weights = importance_draws(self.prior(), proposals, samples)
+        z, log_weights = importance_draws(self.prior(), proposals, samples, batch.seeds())
         return {"z": log_weights, **self._likelihoods(batch, z)}
 
     def _likelihoods(self, batch: Batch, z: Tensor) -> dict[str, Tensor]:

@@ -6,6 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from pyromt.data.batch import Batch
+from pyromt.data.corpus import Corpus
 from pyromt.data.text import Cleaned
 from pyromt.errors import UserError
 from pyromt.nn.layout import Layout
@@ -29,9 +30,9 @@ class LanguageModel(Generative):
         """Perplexity for each piece and for each word. Both count the end of the sentence."""
         if options:
             raise UserError(f"A language model has no use for {flag(next(iter(options)))}.")
-        if len(sides) != 1 or not sides[0]:
+        if len(sides) != 1:
             raise UserError("A language model is evaluated on one text, a sentence a line.")
-        lines = Cleaned.of(sides[0])
+        lines = Cleaned(Corpus(sides[0], name="the text").sides[0])  # as in training, none blank
         encoded, words = self._encode(lines), sum(len(line.split()) + 1 for line in lines)
         pieces = int(encoded[0].lengths.sum())
         with self.predicting():

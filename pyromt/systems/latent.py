@@ -64,13 +64,13 @@ class LatentTranslator(Translator):
         """Importance sampling, with half the draws from the prior and half from the guide.
 
         Weights are then at most 2, however badly the guide fits, and the estimate of p(y|x) is
-        unbiased. The noise is fixed, so that a pair always gets the same score.
+        unbiased. The text seeds the noise, so that a pair always gets the same score.
         """
         source, target = batch.pair
         log_weights = []
 
         def draw(prior: Distribution) -> Tensor:
-            z, weights = importance_draws(prior, [prior, guide], samples)
+            z, weights = importance_draws(prior, [prior, guide], samples, batch.seeds())
             log_weights.append(weights)
             return z
 

@@ -46,11 +46,12 @@ def importance_sampled(system: Any, batch: Batch, samples: int) -> Tensor:
     alone, so that their noise never changes.
     """
     found, half = torch.zeros_like(batch.pair[1], dtype=torch.float32), math.ceil(samples / 2)
+    seeds = batch.seeds()
     for row, sides in enumerate(zip(*batch.pair, strict=True)):
         source, target = (side[side != PAD][None] for side in sides)
         p, q = system.prior(source, target), system.posterior(source, target)
         at_once, weights = max(1, _CELLS_DRAWN // (source.numel() * target.numel())), []
-        with seeded(0, found.device):
+        with seeded(seeds[row], found.device):
             for done in range(0, half, at_once):
                 a = torch.cat([side.sample([min(at_once, half - done)]) for side in (p, q)])
                 log_weight = F.logsigmoid(p.log_prob(a) - q.log_prob(a))

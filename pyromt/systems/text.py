@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from numbers import Integral
 
 import numpy as np
 import torch
@@ -14,7 +15,6 @@ from pyromt.hardware import batch_budget
 from pyromt.messages import log
 from pyromt.nn.sharing import shared_work
 from pyromt.nn.transformer import Encoding
-from pyromt.settings import Count, check
 from pyromt.systems.system import Metrics, System
 
 MAX_SCORED_PIECES = 4096
@@ -77,9 +77,8 @@ class TextSystem(System):
         return results
 
     def _score(self, sides: list[Encoded], samples: int) -> np.ndarray:
-        check("samples", samples, Count)
-        if samples > MOST_DRAWS:
-            raise UserError(f"The limit is {MOST_DRAWS:,} draws of the latent variable a line.")
+        if not (isinstance(samples, Integral) and 1 <= samples <= MOST_DRAWS):
+            raise UserError(f"Samples of z must number from 1 to {MOST_DRAWS:,}, not {samples!r}.")
         draws = self._draws_for(samples)
         return self._each(sides, lambda batch: self._log_probs(batch, samples), draws).astype(float)
 

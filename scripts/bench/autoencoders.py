@@ -36,8 +36,8 @@ def time_priors(corpus: pyromt.Corpus, model: str, device: str) -> Figures:
     kind = pyromt.find(model)
     training = Training(**kind.training_options)
     corpus = pyromt.Corpus(*corpus.sides[: len(kind.sides)]).encode(training.vocabulary_size)
-    length = corpus.tokens / len(corpus)
-    systems = {p: kind(corpus.vocabulary, prior=p, pseudo_length=length) for p in PRIORS}
+    own = {"vamp": {"pseudo_length": corpus.tokens / len(corpus)}}
+    systems = {p: kind(corpus.vocabulary, prior=p, **own.get(p, {})) for p in PRIORS}
     loops = {prior: Loop(system.to(device), corpus, training) for prior, system in systems.items()}
     seconds, tokens = dict.fromkeys(PRIORS, 0.0), 0
     batches = corpus.batches(training.batch_tokens, seed=0, device=device)

@@ -81,6 +81,12 @@ def test_perplexities_follow_from_the_scores_and_count_each_end(command, runs, f
     assert metrics["perplexity"] < metrics["word_perplexity"] < metrics["elbo_word_perplexity"]
 
 
+def test_blank_lines_do_not_count_in_a_language_models_metrics(runs, english):
+    system, spaced = pyromt.load(runs["sentence_vae"]), ["", english[0], " ", english[1]]
+    assert system.evaluate(spaced) == system.evaluate(english[:2])
+    assert len(system.score(spaced)) == 4
+
+
 def test_a_probe_tells_two_languages_apart_and_not_two_halves_of_one(command, runs, files, english):
     Path("odd").write_text("\n".join(english[::2]), "utf-8")
     Path("even").write_text("\n".join(english[1::2]), "utf-8")
@@ -110,7 +116,7 @@ def test_judging_shows_that_a_weak_models_samples_are_worse_than_real_text(comma
         ("codes sentence_vae stdin stdin", "reads codes from TEXT"),
         ("score lm stdin stdin", "scores TEXT"),
         ("score aevnmt stdin", "scores SOURCE TARGET"),
-        ("score sentence_vae stdin --samples 100001", "limit is 100,000"),
+        ("score sentence_vae stdin --samples 100001", "from 1 to 100,000"),
         ("evaluate lm stdin --beam 2", "no use for --beam"),
         ("evaluate lm stdin stdin", "one text"),
         ("translate lm", "has no translate"),

@@ -59,9 +59,9 @@ def test_a_second_reference_counts(command, run, files):
 @pytest.mark.parametrize(
     ("name", "arguments", "message"),
     [
-        ("score", "two", "Expected 2 values"),
+        ("score", "two", "scores SOURCE TARGET"),
         ("score", "two one", "two has 2 lines but one has 1"),
-        ("score", "two two --samples 0", "--samples must be"),
+        ("score", "two two --samples 0", "from 1 to 100,000"),
         ("score", "one huge", "pieces for scoring: line 1"),
         ("score", "- -", "Only one"),
         ("evaluate", "", "at least one reference"),

@@ -1,11 +1,13 @@
 """On z ~ N(0, 1), y ~ N(z, 1), where the best guide at each rate is known."""
 
 import math
+from functools import partial
 
 import pyro
 import pyro.distributions as dist
 import pytest
 import torch
+from pyro import poutine
 from pyro.infer import SVI
 from torch.testing import assert_close
 
@@ -86,3 +88,20 @@ def test_free_bits_drop_the_kls_gradient_below_the_floor_only(loss_and_grads):
 
     assert_close(gradient(FreeBits("z", 1.0)), gradient(Annealing("z", 10)))
     assert_close(gradient(FreeBits("z", 0.001)), gradient())
+
+
+@pytest.mark.parametrize("term", [partial(MinimumRate, "z", 3), partial(FreeBits, "z", 3)])
+@pytest.mark.parametrize(
+    ("handler", "share"),
+    [
+        (partial(poutine.scale, scale=7.0), 7),
+        (partial(poutine.mask, mask=torch.arange(len(Y)) < 50), 0.25),
+    ],
+)
+def test_a_bound_holds_for_each_sentence_under_a_scale_or_a_mask(term, handler, share):
+    def penalty(model, guide):
+        (elbo := ELBO(term())).loss(model, guide)
+        return elbo.report.get("constraint.z") or elbo.report["free_bits.z"]
+
+    expected = share * penalty(model, guide)
+    assert penalty(handler(model), handler(guide)) == pytest.approx(expected, rel=1e-5)

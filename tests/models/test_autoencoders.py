@@ -65,7 +65,7 @@ def first_batch(corpus, sides):
 )
 @torch.no_grad()
 def test_importance_sampling_and_the_elbos_gap_equal_quadrature(tiny, corpus, settings):
-    system, (lines, batch) = tiny(dimensions=1, components=3, **settings), first_batch(corpus, 1)
+    system, (lines, batch) = tiny(dimensions=1, **settings), first_batch(corpus, 1)
     for weight in system.sentence.feed.parameters():  # a posterior that is plainly not the guide
         weight *= 4
     system.space.posterior.head[-1].bias += 0.7
@@ -198,9 +198,47 @@ def test_a_pairing_trains_every_weight_or_is_refused_with_the_reason(tiny, kind,
         with pytest.raises(pyromt.UserError, match=f"does not fit --prior {prior}, whose z holds"):
             tiny(kind, prior=prior, guide=guide)
         return
-    system = tiny(kind, prior=prior, guide=guide, components=3, weak="both")
+    system = tiny(kind, prior=prior, guide=guide, weak="both")
     system.elbo().differentiable_loss(system.model, system.guide, Batch(X, X)).backward()
     assert [name for name, p in system.named_parameters() if not p.grad.norm() > 0] == []
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"components": 100}, "--components goes with --prior mog or vamp"),
+        ({"mixture": "sampled"}, "--mixture goes with --guide mixture"),
+        ({"weak_gain": 3}, "--weak-gain goes with --weak"),
+        ({"prior": "bernoulli", "dimensions": 4, "min_rate": 3}, "hold about 2.8 nats"),
+    ],
+)
+def test_a_setting_that_could_do_nothing_is_refused(tiny, settings, message):
+    with pytest.raises(pyromt.UserError, match=message):
+        tiny(**settings)
+
+
+def test_the_default_rate_leaves_few_factors_room(tiny):
+    rates = [tiny(prior="bernoulli", dimensions=size).settings.min_rate for size in (4, 32)]
+    assert rates == pytest.approx([math.log(2), 5])
+
+
+def test_the_errors_of_different_lines_scores_are_independent(tiny, corpus):
+    """The guide reads nothing here, so shared noise would give every line the same z."""
+    system, lines = tiny(dimensions=1), corpus.sides[0][:100]
+    system.space.posterior.head[-1].weight.detach().zero_()
+    system.space.posterior.head[-1].bias.detach().copy_(torch.tensor([0.0, 3.0]))
+    for weight in system.sentence.feed.parameters():
+        weight.detach().zero_()
+    errors = torch.tensor(system.score(lines, samples=1)) - torch.tensor(system.score(lines))
+    assert errors.std() > 2 and errors.min() < -10 and errors.max() > 0.5
+
+
+def test_vectorised_particles_count_a_part_without_z_once(tiny):
+    system, reports = tiny(weak="bow"), []
+    for options in ({}, {"num_particles": 4, "vectorize_particles": True}):
+        (elbo := system.space.elbo(**options)).loss(system.model, system.guide, Batch(X))
+        reports.append(elbo.report["without_z.bow"])
+    assert reports[0] == pytest.approx(reports[1])
 
 
 def test_the_guide_does_not_move_the_word_vectors_nor_the_predictor_the_guide(tiny):
