@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from pyromt.data.batch import Batch
     from pyromt.data.corpus import Corpus
+    from pyromt.decode.mbr import mbr
     from pyromt.errors import UserError
     from pyromt.metrics.alignment import aer
     from pyromt.systems.zoo import catalogue, find
@@ -25,6 +26,7 @@ __all__ = [
     "find",
     "fit",
     "load",
+    "mbr",
     "save",
 ]
 
@@ -44,6 +46,7 @@ _HOMES = {
     "find": "systems.zoo",
     "fit": "train.job",
     "load": "train.run",
+    "mbr": "decode.mbr",
     "save": "train.run",
 }
 

@@ -12,6 +12,7 @@ COMMANDS = {
     "list": ("fit", "Show the built-in systems."),
     "fit": ("fit", "Train a system into a run folder."),
     "translate": ("predict", "Translate lines by beam search or by sampling."),
+    "mbr": ("mbr", "Choose among each source's candidates by minimum Bayes risk."),
     "score": ("predict", "Give the log-probability of each line or pair of lines."),
     "evaluate": ("predict", "Give BLEU, chrF, perplexity or AER, with collapse metrics."),
     "sample": ("explore", "Draw sentences or pairs from the prior, or between two sentences."),

@@ -10,7 +10,7 @@ from torch.distributions import constraints
 
 from pyromt.decode.beam import beam_search
 from pyromt.decode.marginal import Marginal
-from pyromt.decode.sampling import ancestral_samples
+from pyromt.decode.sampling import WHOLE, Truncation, ancestral_samples
 from pyromt.decode.stepper import Decoded, Stepper
 from pyromt.nn.decoder import Decoder
 from pyromt.nn.output import Output, WordScores
@@ -77,12 +77,14 @@ class Words(TorchDistribution):
         min_pieces: int = 0,
         max_pieces: int | None = None,
         noise: torch.Generator | None = None,
+        truncation: Truncation = WHOLE,
     ) -> Decoded:
         """A sample for each element of the batch shape, as [B, draws, T]."""
         sentences, draws = self.batch_shape[-1], self.batch_shape[:-1].numel()
         # A group shares its source's keys but lasts as long as its longest sample.
         width = max(size for size in range(1, 9) if draws % size == 0)
-        decoded = ancestral_samples(self._stepper(width, min_pieces, max_pieces), width, noise)
+        stepper = self._stepper(width, min_pieces, max_pieces)
+        decoded = ancestral_samples(stepper, width, noise, truncation)
         ids = decoded.ids.view(sentences, draws, -1)
         return Decoded(ids, decoded.log_probs.view(sentences, draws))
 

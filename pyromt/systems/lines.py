@@ -3,16 +3,18 @@
 import math
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from pyromt.data.batch import Encoded, Indices, group_by_length
 from pyromt.data.symbols import PAD
+from pyromt.data.text import Cleaned
 from pyromt.decode.options import Decoding
+from pyromt.decode.sampling import WHOLE, Truncation
 from pyromt.decode.segments import segments
 from pyromt.decode.stepper import Decoded
 from pyromt.distributions.latents import choose, common_draws, from_code
@@ -53,6 +55,13 @@ class LineTranslator:
     """The draws of z that a search sums over."""
 
     def translate(self, lines: list[str], first_number: int) -> list[list[Translation]]:
+        decoding, parts = self.decoding, self._split(lines, first_number)
+        sources = Encoded.of(ids for line in parts for ids in line)
+        found = iter(self._decide(sources) if decoding.mbr else self._translate_ids(sources))
+        return [_joined([next(found) for _ in line], decoding.outputs) for line in parts]
+
+    def _split(self, lines: list[str], first_number: int) -> list[list[list[int]]]:
+        """The ids of each part of each line."""
         vocabulary, limit = self.system.vocabulary, self.system.settings.max_length
         parts, long = [], []
         for number, (line, ids) in enumerate(zip(lines, vocabulary.encode(lines), strict=True)):
@@ -66,8 +75,21 @@ class LineTranslator:
         if long:
             where = name_lines(long, most=len(long))
             log.warning(f"Past the model's {limit} pieces, and translated in parts: {where}.")
-        found = iter(self._translate_ids(Encoded.of(ids for line in parts for ids in line)))
-        return [_joined([next(found) for _ in line], self.decoding.outputs) for line in parts]
+        return parts
+
+    def _decide(self, sources: Encoded) -> Iterator[list[Translation]]:
+        from pyromt.decode.mbr import find_utility, mbr  # it loads Numba
+
+        decoding: Any = self.decoding
+        find_utility(decoding.mbr)  # a wrong name is refused before any sampling
+        candidates = references = self._translate_ids(sources)
+        if decoding.references:
+            whole = replace(decoding, samples=decoding.references, **WHOLE._asdict())
+            references = replace(self, decoding=whole)._translate_ids(sources)
+        for own, judges in zip(candidates, references, strict=True):
+            texts = [Cleaned(each.text for each in side) for side in (own, judges)]
+            best = mbr(texts[0], texts[1], decoding.mbr, decoding.shortlist)
+            yield [own[texts[0].index(best) if best else 0]]
 
     def _translate_ids(self, sources: Encoded) -> list[list[Translation]]:
         found: list[list[Translation]] = [[] for _ in sources.lengths]
@@ -115,7 +137,8 @@ class LineTranslator:
     def _decode(self, words: Words, noise: torch.Generator) -> Decoded:
         decoding = self.decoding
         if decoding.samples:
-            return words.draw(decoding.min_pieces or 0, decoding.max_pieces, noise)
+            truncation = Truncation(decoding.epsilon, decoding.top_k, decoding.top_p)
+            return words.draw(decoding.min_pieces or 0, decoding.max_pieces, noise, truncation)
         shortest = 1 if decoding.min_pieces is None else decoding.min_pieces
         assert decoding.length_penalty is not None
         beam = words.search(decoding.width, decoding.length_penalty, shortest, decoding.max_pieces)

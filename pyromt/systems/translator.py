@@ -41,7 +41,10 @@ class Translator(TextSystem):
             decoding.length_penalty = self.length_penalty
         translator = LineTranslator(self, self.targets, decoding, self._draws_for(_MARGINAL_DRAWS))
         while chunk := list(
-            islice(sources, max(1, 32 * _LINES_AT_ONCE // max(32, decoding.outputs)))
+            islice(
+                sources,
+                max(1, 32 * _LINES_AT_ONCE // max(32, decoding.drawn + (decoding.references or 0))),
+            )
         ):
             seed = None if decoding.seed is None else hash((decoding.seed, start))
             with self.predicting(), seeded(seed, self.device):
@@ -71,7 +74,7 @@ class Translator(TextSystem):
         sources, *references = sides = tuple(Cleaned.of(side) for side in sides)
         check_aligned(sides, ["the source", *["a reference"] * len(references)])
         if Decoding.of(options).outputs > 1:
-            raise UserError("Evaluation scores one translation a line: drop --nbest or --samples.")
+            raise UserError("Evaluation scores one translation a line: drop --nbest, or add --mbr.")
         pairs = self._encode(sources, references[0])
         metrics = bleu_and_chrf(self.translate(sources, **options), references, tokeniser)
         with self.predicting():

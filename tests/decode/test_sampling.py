@@ -3,6 +3,7 @@ import torch
 from torch.testing import assert_close
 
 from pyromt.data.symbols import EOS, PAD
+from pyromt.decode.sampling import Truncation
 
 
 @pytest.mark.parametrize("draws", [1, 11, 16])  # 11 cannot be split into equal groups
@@ -35,3 +36,29 @@ def test_samples_end_once_and_within_the_limits(toy):
     pieces = (ids != PAD).sum(-1, keepdim=True) - 1
     assert pieces.unique().tolist() == [2, 3, 4]
     assert torch.equal(ids == EOS, torch.arange(ids.shape[-1]) == pieces)
+
+
+@pytest.mark.parametrize(
+    ("truncation", "kept"),
+    [
+        (Truncation(epsilon=0.1), [1, 2, 4]),
+        (Truncation(epsilon=0.9), [2]),
+        (Truncation(top_k=2), [2, 4]),
+        (Truncation(top_k=99), [0, 1, 2, 4]),
+        (Truncation(top_p=0.75), [2, 4]),
+        (Truncation(top_p=0.85), [1, 2, 4]),
+        (Truncation(top_p=0.85, top_k=2), [2, 4]),
+    ],
+)
+def test_truncation_keeps_the_likeliest_words_at_their_weights(truncation, kept):
+    weights = torch.tensor([[0.05, 0.15, 0.5, 0, 0.3]]) / 4  # limits leave a row unnormalised
+    assert truncation(weights)[0].nonzero().flatten().tolist() == kept
+    assert torch.equal(truncation(weights)[0, kept], weights[0, kept])
+
+
+def test_sampling_from_the_top_word_is_greedy_and_keeps_the_models_score(toy):
+    words = toy(9).words()
+    drawn = words.draw(6, 6, truncation=Truncation(top_k=1))
+    greedy = words.search(1, min_pieces=6, max_pieces=6)
+    assert torch.equal(drawn.ids, greedy.ids)
+    torch.testing.assert_close(drawn.log_probs, greedy.log_probs)
