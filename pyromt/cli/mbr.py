@@ -64,6 +64,8 @@ def _groups(file: str, name: str, size: int, encoding: str) -> Iterator[Cleaned]
     while group := Cleaned(islice(lines, size)):
         count += len(group)
         if len(group) < size:
+            if not any(group):  # stray blank lines at the end
+                return
             raise UserError(
                 f"{'stdin' if file == '-' else file} has {count:,} lines, which is not a multiple "
                 f"of -{name} {size}, so any choices above may mix sources."

@@ -53,6 +53,7 @@ def test_the_command_answers_before_it_has_read_everything(command):
     result = command("mbr", "-n", 2, stdin="a\na\nb\n")
     assert (result.status, result.out) == (1, "a\n")
     assert "3 lines, which is not a multiple of -n 2" in result.err
+    assert command("mbr", "-n", 3, stdin="a\na\nb\n\n \n").lines == ["a"]
 
 
 def test_translate_chooses_among_its_own_samples(command, run, files):
