@@ -78,7 +78,7 @@ class Autoencoder(Generative):
         return {"z": self.prior().sample((count,))}
 
     def _draws_for(self, samples: int) -> int:
-        return min(samples, 1024) if self.shares_draws else 1
+        return samples if self.shares_draws else max(1, samples // 32)
 
     def _score(self, sides: list[Encoded], samples: int) -> np.ndarray:
         with shared_work():
@@ -98,9 +98,7 @@ class Autoencoder(Generative):
     def _likelihoods(self, batch: Batch, z: Tensor) -> dict[str, Tensor]:
         """log p(text | z) [draws, B] at each observed site, a bounded number of draws at a time."""
         size = max(batch.source.numel(), batch.last_side.numel())
-        at_once = self._draws_for(len(z))
-        if not self.shares_draws:
-            at_once = max(1, batch_budget(self.device, 4096) // size)
+        at_once = 1024 if self.shares_draws else max(1, batch_budget(self.device, 4096) // size)
         # Made first: small results left between the large blocks would fragment the heap.
         found = {name: z.new_empty(z.shape[:2]) for name in "xy"[: len(self.sides)]}
         for start in range(0, len(z), at_once):
@@ -122,6 +120,5 @@ class Autoencoder(Generative):
                 likelihood = torch.stack([*self._likelihoods(batch, z).values()]).sum(0).mean(0)
                 totals += torch.stack([-likelihood.sum(), rate(q, prior).sum()]).tolist()
             distortion, kl = (totals / len(sides[0].lengths)).tolist()
-            return {"elbo": -distortion - kl, "distortion": distortion, "kl": kl} | usage(
-                guides, prior
-            )
+            parts = {"elbo": -distortion - kl, "distortion": distortion, "kl": kl}
+            return parts | usage(guides, prior)

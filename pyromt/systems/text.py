@@ -37,7 +37,7 @@ class TextSystem(System):
         return {}
 
     def _draws_for(self, samples: int) -> int:
-        """How many of `samples` draws of a latent go through the network together."""
+        """The memory that `samples` draws of a latent take for a line, in words."""
         return 1
 
     def _encode(self, *texts: Iterable[str]) -> list[Encoded]:
@@ -54,7 +54,6 @@ class TextSystem(System):
         return sides
 
     def _in_batches(self, sides: list[Encoded], draws: int = 1) -> Iterator[tuple[Indices, Batch]]:
-        """A draw of the latent costs about as much memory as a word does."""
         costs = _longest(sides).clip(min=draws)
         for rows in group_by_length(costs, batch_budget(self.device, 2048)):
             source, *target = (side.padded(rows) for side in sides)

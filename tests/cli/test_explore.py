@@ -32,6 +32,13 @@ def test_samples_repeat_under_a_seed_and_equal_pythons(command, runs, name):
     assert lines != command("sample", runs[name], "-n", 5, "--seed", 4).lines
 
 
+def test_flags_reach_the_settings_whose_defaults_depend_on_them(command, files):
+    flags = ["--architecture=rnn", "--prior=bernoulli", "--free-bits=2", "--width=8", "--steps=1"]
+    [run] = command("fit", "aevnmt", "--train", *files["train"], *flags).lines
+    settings = pyromt.load(run).settings
+    assert (settings.guide, settings.min_rate, settings.layers) == ("bernoulli", 0, 1)
+
+
 def test_greedy_samples_differ_only_through_z(command, runs):
     distinct = {n: len({*command("sample", runs[n], "--greedy").lines}) for n in runs}
     assert distinct["lm"] == 1 < distinct["sentence_vae"]
