@@ -38,7 +38,7 @@ def test_help_lists_the_commands(command, arguments):
 
 @pytest.mark.parametrize(
     ("name", "usage"),
-    [("translate", "RUN [FILE]"), ("score", "RUN SOURCE TARGET"), ("evaluate", "SOURCE REFERENCE")],
+    [("translate", "RUN [FILE]"), ("score", "RUN FILE [TARGET]"), ("evaluate", "SOURCE REFERENCE")],
 )
 def test_help_names_the_arguments(command, name, usage):
     assert usage in command(name, "--help").lines[0]

@@ -66,7 +66,7 @@ def test_a_narrow_beam_equals_a_plain_one(vocabulary, ending, width, toy):
 class Scripted:
     """A decoder, and its own cache, whose chances of EOS, 4 and 5 depend only on the position."""
 
-    lengths = torch.tensor([1])
+    limits = torch.tensor([19])
 
     def __init__(self, *chances):
         self.logits = iter(F.pad(torch.tensor(chances).log(), (EOS, 0)).double())

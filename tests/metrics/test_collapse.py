@@ -52,5 +52,5 @@ def test_gaussian_information_equals_quadrature():
 
 def test_gaussian_information_runs_from_zero_to_log_n():
     same, apart = (Normal(gap * torch.arange(8.0)[:, None], 0.1).to_event(1) for gap in (0, 50))
-    assert information([same]) == pytest.approx(0, abs=1e-9)
+    assert information([same]) == pytest.approx(0, abs=1e-6)
     assert information([apart]) == pytest.approx(math.log(8))

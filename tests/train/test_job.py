@@ -91,7 +91,7 @@ def test_the_seed_decides_the_weights(options, finished, tmp_path, weights):
 
 def test_a_budget_in_minutes_replaces_the_demos_steps(small, tmp_path, trainers, monkeypatch):
     demo = pyromt.Corpus.demo
-    monkeypatch.setattr(pyromt.Corpus, "demo", lambda split: demo("valid"))  # the smallest
+    monkeypatch.setattr(pyromt.Corpus, "demo", lambda split, sides: demo("valid"))  # the smallest
     monkeypatch.setattr(pyromt.find("transformer"), "demo_options", {"steps": 7, "warmup": 3})
     pyromt.fit("transformer", tmp_path, minutes=5, **small)
     training = trainers[0].training
