@@ -21,7 +21,7 @@ from torch import Tensor
 
 from pyromt.data.batch import Batch
 from pyromt.data.vocabulary import Vocabulary
-from pyromt.infer import ELBO, Extra, LabelSmoothing, Objective, Term
+from pyromt.infer import ELBO, Extra, Objective
 from pyromt.nn.language import LanguageNetwork
 from pyromt.nn.layers import Embedding
 from pyromt.nn.weak import LexicalGenerator
@@ -76,7 +76,7 @@ class AEVNMT(JointTranslator):
             pyro.sample("z", self.posterior(batch))
 
     def elbo(self) -> ELBO:
-        terms: list[Term] = [LabelSmoothing("y", self.settings.label_smoothing)]
+        terms = self.settings.smoothing("y", self.vocabulary)
         if self.settings.ibm1_weight:
             terms.append(Extra("ibm1", self._ibm1, self.settings.ibm1_weight))
         if self.reads_target:

@@ -20,7 +20,7 @@ from pyromt.data.batch import Batch
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.distributions import Words
 from pyromt.distributions.gumbel import Relaxation
-from pyromt.infer import ELBO, Annealing, LabelSmoothing, ScoreFunction, Term
+from pyromt.infer import ELBO, Annealing, ScoreFunction, Term
 from pyromt.nn.decoder import TransformerDecoder
 from pyromt.nn.output import LatentOutput
 from pyromt.settings import Count, Positive
@@ -80,7 +80,7 @@ class DCVAE(LatentTranslator):
 
     def elbo(self) -> ELBO:
         return ELBO(
-            LabelSmoothing("y", self.settings.label_smoothing),
+            *self.settings.smoothing("y", self.vocabulary),
             Annealing("z*", self.settings.anneal_steps),
             *self.score_functions(),
         )

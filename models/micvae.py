@@ -19,7 +19,7 @@ import pyro
 
 from pyromt.data.batch import Batch
 from pyromt.distributions import Words
-from pyromt.infer import ELBO, AggregateKL, Annealing, BagOfWordsTerm, LabelSmoothing, Term
+from pyromt.infer import ELBO, AggregateKL, Annealing, BagOfWordsTerm, Term
 from pyromt.nn.decoder import TransformerDecoder
 from pyromt.nn.output import bag_of_words
 from pyromt.settings import Natural, Share, Weight
@@ -63,7 +63,7 @@ class MICVAE(DCVAE):
     def elbo(self) -> ELBO:
         settings = self.settings
         terms: list[Term] = [
-            LabelSmoothing("y", settings.label_smoothing),
+            *settings.smoothing("y", self.vocabulary),
             Annealing("z*", settings.anneal_steps),
             BagOfWordsTerm("y", settings.bow_weight),
         ]

@@ -20,7 +20,7 @@ from torch import Tensor
 
 from pyromt.data.batch import Batch
 from pyromt.distributions import Words
-from pyromt.infer import ELBO, LabelSmoothing
+from pyromt.infer import ELBO
 from pyromt.nn.decoder import TransformerDecoder
 from pyromt.nn.layers import Linear
 from pyromt.nn.output import Output
@@ -61,8 +61,8 @@ class Multitask(Translator, BitVector):  # type: ignore
             super().guide(batch)
 
     def elbo(self) -> ELBO:
-        smoothing = LabelSmoothing("y", self.settings.label_smoothing)
-        return ELBO(smoothing, *self.link_terms(reward="log_p.y_again"))
+        smoothing = self.settings.smoothing("y", self.vocabulary)
+        return ELBO(*smoothing, *self.link_terms(reward="log_p.y_again"))
 
     def build_networks(self) -> int:
         width = self.settings.shape.width

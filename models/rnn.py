@@ -12,7 +12,7 @@ import pyro
 from pyromt.data.batch import Batch
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.distributions import Words
-from pyromt.infer import ELBO, LabelSmoothing
+from pyromt.infer import ELBO
 from pyromt.nn.attentional import AttentionalDecoder
 from pyromt.nn.output import Output
 from pyromt.systems.recipe import RNN_DEMO, RNNSettings
@@ -35,4 +35,4 @@ class RNN(Translator):
             pyro.sample("y", Words(decoder, Output(self.network.embedding)), obs=batch.target)
 
     def elbo(self) -> ELBO:
-        return ELBO(LabelSmoothing("y", self.settings.label_smoothing))
+        return ELBO(*self.settings.smoothing("y", self.vocabulary))

@@ -17,7 +17,7 @@ from torch import nn
 from pyromt.data.batch import Batch
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.distributions import Words
-from pyromt.infer import ELBO, Annealing, LabelSmoothing
+from pyromt.infer import ELBO, Annealing
 from pyromt.nn.decoder import TransformerDecoder
 from pyromt.nn.output import LatentOutput
 from pyromt.settings import Count
@@ -69,6 +69,6 @@ class VNMT(LatentTranslator):
 
     def elbo(self) -> ELBO:
         return ELBO(
-            LabelSmoothing("y", self.settings.label_smoothing),
+            *self.settings.smoothing("y", self.vocabulary),
             Annealing("z*", self.settings.anneal_steps),
         )

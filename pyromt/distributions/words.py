@@ -136,9 +136,11 @@ class WordsByDraw(Words):
         return WordsByDraw(self.rows.expand((*further, self.own_shape.numel())), self.own_shape)
 
     def word_scores(self, ids: Tensor) -> WordScores:
-        log_probs, uniform = self.rows.word_scores(self._as_rows(ids))
-        shape = self.own_shape
-        return WordScores(log_probs.unflatten(-2, shape), lambda: uniform().unflatten(-2, shape))
+        scores, shape = self.rows.word_scores(self._as_rows(ids)), self.own_shape
+        return scores._replace(
+            log_probs=scores.log_probs.unflatten(-2, shape),
+            uniform=lambda: scores.uniform().unflatten(-2, shape),
+        )
 
     def log_prob(self, value: Tensor) -> Tensor:
         return self.rows.log_prob(self._as_rows(value)).unflatten(-1, self.own_shape)

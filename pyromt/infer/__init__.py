@@ -7,6 +7,7 @@ from pyromt.infer.loss import Loss, NotFinite
 from pyromt.infer.mixtures import SampleComponent, SumComponents
 from pyromt.infer.objective import Objective, Site, Term
 from pyromt.infer.optimiser import FusedAdamW
+from pyromt.infer.softmaxes import SoftmaxConstraint
 from pyromt.infer.terms import AggregateKL, Annealing, BagOfWordsTerm, Extra, LabelSmoothing
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "SampleComponent",
     "ScoreFunction",
     "Site",
+    "SoftmaxConstraint",
     "SumComponents",
     "Term",
 ]

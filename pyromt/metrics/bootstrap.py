@@ -4,10 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from sacrebleu.metrics import BLEU
 
-from pyromt.data.text import check_aligned
-from pyromt.metrics.translation import fitting_tokeniser
+from pyromt.metrics.translation import CorpusMetric
 
 
 class Difference(NamedTuple):
@@ -24,10 +22,13 @@ def bleu_difference(
     system: Sequence[str], baseline: Sequence[str], references: Sequence[str], draws: int = 2000
 ) -> Difference:
     """BLEU(system) - BLEU(baseline), with a 95% paired bootstrap interval (Koehn 2004)."""
-    check_aligned([system, baseline, references], ["the system", "the baseline", "the reference"])
-    bleu = BLEU(tokenize=fitting_tokeniser(references), effective_order=True)
-    sides = [_statistics(bleu, lines, references) for lines in (system, baseline)]
-    return paired_difference(_corpus_bleu, *sides, draws=draws)
+    return _difference("bleu", system, baseline, references, draws)
+
+
+def chrf_difference(
+    system: Sequence[str], baseline: Sequence[str], references: Sequence[str], draws: int = 2000
+) -> Difference:
+    return _difference("chrf", system, baseline, references, draws)
 
 
 def paired_difference(
@@ -47,11 +48,8 @@ def paired_difference(
     return Difference(difference(np.ones(size, int)), low, high)
 
 
-def _statistics(bleu: BLEU, lines: Sequence[str], references: Sequence[str]) -> np.ndarray:
-    scores = (bleu.sentence_score(line, [r]) for line, r in zip(lines, references, strict=True))
-    return np.array([[*s.counts, *s.totals, s.sys_len, s.ref_len] for s in scores])
-
-
-def _corpus_bleu(sums: np.ndarray) -> float:
-    *ngrams, length, reference_length = sums.tolist()
-    return BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, "exp").score
+def _difference(
+    name: str, system: Sequence[str], baseline: Sequence[str], references: Sequence[str], draws: int
+) -> Difference:
+    metric = CorpusMetric(name, references)
+    return paired_difference(metric, metric.statistics(system), metric.statistics(baseline), draws)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from pyromt.data.text import check_aligned
 from pyromt.errors import UserError
 
@@ -33,3 +35,24 @@ def bleu_and_chrf(
     metrics = {"bleu": bleu, "chrf": CHRF()}
     scores = {name: m.corpus_score(translations, references).score for name, m in metrics.items()}
     return scores | {f"{name}_signature": str(m.get_signature()) for name, m in metrics.items()}
+
+
+class CorpusMetric:
+    """sacrebleu's "bleu" or "chrf" as a function of summed statistics, for resampling lines."""
+
+    def __init__(self, name: str, references: Sequence[str]) -> None:
+        from sacrebleu.metrics import BLEU, CHRF
+
+        self.references = references
+        self._metric: Any = (
+            BLEU(tokenize=fitting_tokeniser(references), force=True, references=[references])
+            if name == "bleu"
+            else CHRF(references=[references])
+        )
+
+    def statistics(self, lines: Sequence[str]) -> np.ndarray:
+        check_aligned([lines, self.references], ["the output", "the reference"])
+        return np.array(self._metric._extract_corpus_statistics(lines, None), float)
+
+    def __call__(self, sums: np.ndarray) -> float:
+        return self._metric._compute_score_from_stats(sums.astype(int).tolist()).score

@@ -15,13 +15,16 @@ from pyromt.nn.layout import Layout
 from pyromt.nn.sharing import cast
 from pyromt.nn.softmax import at_least_float32, word_log_probs, word_logits
 
+_Scores = tuple[Tensor, Callable[[], Tensor]]
+
 
 class WordScores(NamedTuple):
-    """Both are [..., B, T], and 0 at padding."""
-
     log_probs: Tensor
+    """[..., B, T], and 0 at padding, as is `uniform`."""
     uniform: Callable[[], Tensor]
     """The decoder's log-probability averaged over the vocabulary, for label smoothing."""
+    log_softmaxes: Callable[[], Tensor]
+    """The decoder's whole distribution [N, V - FIRST_OUTPUT] at each real word, under one draw."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,12 @@ class Output:
             log_probs = torch.logaddexp(
                 own + math.log1p(-self.bag_weight), from_bag + math.log(self.bag_weight)
             )
-        return WordScores(log_probs * layout.mask, lambda: uniform() * layout.mask)
+
+        def log_softmaxes() -> Tensor:
+            table = cast(self.embedding.table, states.dtype)[FIRST_OUTPUT:]
+            return at_least_float32(self._shifted(states, layout) @ table.T).log_softmax(-1)
+
+        return WordScores(log_probs * layout.mask, lambda: uniform() * layout.mask, log_softmaxes)
 
     def probabilities(self, states: Tensor) -> Tensor:
         """[G, K, V] for the states of a search, after `for_groups`."""
@@ -85,11 +93,14 @@ class Output:
         shift, bag = (None if part is None else part[groups] for part in (self.shift, self.bag))
         return replace(self, shift=shift, bag=bag)
 
-    def _score_rows(self, states: Tensor, layout: Layout, ids: Tensor) -> WordScores:
-        if self.shift is not None:
-            shift = F.embedding(layout.sentences, self.shift.flatten(0, -2))
-            states = states + shift.to(states.dtype)
-        table, words = self.embedding.table, layout.pack(ids)
+    def _shifted(self, states: Tensor, layout: Layout) -> Tensor:
+        """Packed states, under the first draw."""
+        if self.shift is None:
+            return states
+        return states + F.embedding(layout.sentences, self.shift.flatten(0, -2)).to(states.dtype)
+
+    def _score_rows(self, states: Tensor, layout: Layout, ids: Tensor) -> _Scores:
+        states, table, words = self._shifted(states, layout), self.embedding.table, layout.pack(ids)
         log_probs = word_log_probs(states, cast(table, states.dtype), words)
 
         def uniform() -> Tensor:
@@ -97,9 +108,9 @@ class Output:
             gap = table[FIRST_OUTPUT:].mean(0) - F.embedding(words, table)
             return layout.unpack(log_probs + (states * gap).sum(1))
 
-        return WordScores(layout.unpack(log_probs), uniform)
+        return layout.unpack(log_probs), uniform
 
-    def _score_draws(self, states: Tensor, shift: Tensor, ids: Tensor) -> WordScores:
+    def _score_draws(self, states: Tensor, shift: Tensor, ids: Tensor) -> _Scores:
         """Logits are a word's part plus a draw's, so one product gives every pair's normaliser."""
         table = cast(self.embedding.table, states.dtype)
         shifts = shift.flatten(0, -3).transpose(0, 1).to(states.dtype)  # [B, draws, D]
@@ -120,7 +131,7 @@ class Output:
 
         word_part = of_word.gather(2, ids[..., None]).squeeze(2)
         draw_part = of_draw.gather(2, ids[:, None].expand(-1, shifts.shape[1], -1))
-        return WordScores(combined(word_part, draw_part), uniform)
+        return combined(word_part, draw_part), uniform
 
 
 class LatentOutput(nn.Module):

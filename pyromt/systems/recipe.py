@@ -1,14 +1,17 @@
 """Settings that systems on the same network share."""
 
+from collections.abc import Sized
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from pyromt.errors import UserError
+from pyromt.infer import LabelSmoothing, SoftmaxConstraint, Term
+from pyromt.infer.softmaxes import Distance
 from pyromt.nn.attentional import AttentionalRNN
 from pyromt.nn.language import LanguageNetwork
 from pyromt.nn.layers import Embedding
 from pyromt.nn.transformer import Network, Shape
-from pyromt.settings import Count, Natural, Positive, Share
+from pyromt.settings import Count, Natural, Positive, Share, flag
 from pyromt.systems.system import SystemSettings
 
 SIZES = {
@@ -41,7 +44,35 @@ LANGUAGE_TRAINING: dict[str, Any] = {
 
 
 @dataclass(kw_only=True)
-class TransformerSettings(SystemSettings):
+class SmoothingSettings(SystemSettings):
+    label_smoothing: Share | None = None
+    """Helps beam search and harms sampling: use 0 for a model that you will sample from. By
+    default 0.1, or 0 under --softmax-constraint."""
+    softmax_constraint: Distance | None = None
+    """Instead, keep each batch's softmaxes near a Dirichlet over the training text's words."""
+    softmax_slack: Positive = 0.8
+    """The constraint's bound, as a share of the distance reached without it."""
+    softmax_free_steps: Count = 500
+    """Steps without the constraint, which measure that distance."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.label_smoothing is None:
+            self.label_smoothing = 0.0 if self.softmax_constraint else 0.1
+        for name in ("softmax_slack", "softmax_free_steps"):
+            if not self.softmax_constraint and getattr(self, name) != getattr(type(self), name):
+                raise UserError(f"{flag(name)} goes with --softmax-constraint.")
+
+    def smoothing(self, site: str, vocabulary: Sized) -> list[Term]:
+        terms: list[Term] = [LabelSmoothing(site, self.label_smoothing or 0.0)]
+        if self.softmax_constraint:
+            how = self.softmax_constraint, self.softmax_slack, self.softmax_free_steps
+            terms.append(SoftmaxConstraint(site, len(vocabulary), *how))
+        return terms
+
+
+@dataclass(kw_only=True)
+class TransformerSettings(SmoothingSettings):
     size: Literal["tiny", "compact", "small", "base"] = "compact"
     """Layers x width: tiny 2 x 96, compact 3 x 128, and the paper's small 4 x 256, base 6 x 512."""
     layers: Count | None = None
@@ -56,8 +87,6 @@ class TransformerSettings(SystemSettings):
     """Dropout on embeddings and on each sublayer's output."""
     word_dropout: Share = 0.1
     """Share of the decoder's input words replaced by UNK. The paper uses 0.4."""
-    label_smoothing: Share = 0.1
-    """Helps beam search and harms sampling: use 0 for a model that you will sample from."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,11 +136,9 @@ class LanguageSettings(RecurrentSettings):
 
 
 @dataclass(kw_only=True)
-class RNNSettings(RecurrentSettings):
+class RNNSettings(RecurrentSettings, SmoothingSettings):
     word_dropout: Share = TransformerSettings.word_dropout
     """Share of the decoder's input words replaced by UNK."""
-    label_smoothing: Share = TransformerSettings.label_smoothing
-    """Helps beam search and harms sampling: use 0 for a model that you will sample from."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
