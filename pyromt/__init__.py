@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from analysis.report.job import report
     from pyromt.data.batch import Batch
     from pyromt.data.corpus import Corpus
     from pyromt.decode.mbr import mbr
@@ -27,6 +28,7 @@ __all__ = [
     "fit",
     "load",
     "mbr",
+    "report",
     "save",
 ]
 
@@ -47,6 +49,7 @@ _HOMES = {
     "fit": "train.job",
     "load": "train.run",
     "mbr": "decode.mbr",
+    "report": "analysis.report.job",
     "save": "train.run",
 }
 

@@ -5,6 +5,8 @@ They use the logger "pyromt": set its level to silence them, or replace its hand
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
@@ -18,3 +20,12 @@ log = logging.getLogger("pyromt")
 log.addHandler(_AboveBars())
 log.setLevel(logging.INFO)
 log.propagate = False
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    log.addFilter(nothing := lambda record: False)
+    try:
+        yield
+    finally:
+        log.removeFilter(nothing)

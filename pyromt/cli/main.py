@@ -19,6 +19,7 @@ COMMANDS = {
     "codes": ("explore", "Give each line's latent code."),
     "probe": ("explore", "Classify lines by their codes, beside a control."),
     "judge": ("explore", "Give the forward and reverse perplexity of a run's samples."),
+    "report": ("report", "Criticise runs, or any systems' output, on one page."),
     "align": ("align", "Link the words of sentence pairs."),
     "aer": ("align", "Score word links against gold ones."),
 }

@@ -47,7 +47,7 @@ def mean_discrepancy(log_softmaxes: Tensor, concentration: Tensor) -> Tensor:
     return (pairs.sum() - pairs.trace()) / max(1, len(own) * (len(own) - 1))
 
 
-DISTANCES: dict[Distance, Callable[[Tensor, Tensor], Tensor]] = {
+DISTANCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "ms": match_statistics,
     "ms-b": match_statistics,
     "mm": match_mean,

@@ -13,8 +13,12 @@ class Difference(NamedTuple):
     low: float
     high: float
 
+    @property
+    def tie(self) -> bool:
+        return self.low <= 0 <= self.high
+
     def __str__(self) -> str:
-        tie = ", tie" if self.low <= 0 <= self.high else ""
+        tie = ", tie" if self.tie else ""
         return f"{self.value:+z.1f} ({self.low:+.1f} to {self.high:+.1f}){tie}"
 
 

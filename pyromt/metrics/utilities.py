@@ -43,13 +43,13 @@ def bleu(hypotheses: Lines, references: Lines, tokeniser: str | None = None) -> 
     return 100 * np.exp(brevity + logs.sum(0) / (totals > 0).sum(0).clip(min=1)) * (matches[0] > 0)
 
 
-def meteor(hypotheses: Lines, references: Lines) -> Scores:
+def meteor(hypotheses: Lines, references: Lines, tokeniser: str | None = None) -> Scores:
     """METEOR with its exact stage alone, on lower-cased words (Banerjee and Lavie 2005).
 
     It has no stems, synonyms or paraphrases, so it is not comparable with published scores.
     """
     lines, rows, columns = _distinct(hypotheses, references)
-    words = _numbered(_words([line.lower() for line in lines], references))
+    words = _numbered(_words([line.lower() for line in lines], references, tokeniser))
     matches, chunks = shared_ngrams(*words, 1)[0], aligned_chunks(*words, rows, columns)
     penalty = 0.5 * (chunks / matches[rows][:, columns].clip(min=1)) ** 3
     return _overlap(matches, recall_weight=0.9)[rows][:, columns] * (1 - penalty)

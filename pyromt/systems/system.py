@@ -18,6 +18,7 @@ from pyromt.errors import UserError
 from pyromt.infer import ELBO, Loss
 from pyromt.nn.layers import Embedding
 from pyromt.settings import Count, Precision
+from pyromt.train.options import Data
 
 Metrics = dict[str, Any]
 
@@ -66,6 +67,18 @@ class System(nn.Module):
         self.settings = self.Settings.of(options)
         self.parts: dict[str, System] = {}
         """Fitted systems that it uses, under the settings that name their runs. They are saved."""
+
+    @classmethod
+    def corpora(cls, data: Data) -> tuple[Corpus, Corpus]:
+        """The training and validation text that `fit`'s settings name."""
+        if not data.train:
+            return Corpus.demo("train", len(cls.sides)), Corpus.demo("valid", len(cls.sides))
+        unpaired = {"source_text": data.source_text, "target_text": data.target_text}
+        corpus = Corpus.read(*data.train, **unpaired, encoding=data.encoding)
+        valid = (
+            Corpus.read(*data.valid, encoding=data.encoding) if data.valid else corpus.hold_out()
+        )
+        return corpus, valid
 
     @classmethod
     def prepare(

@@ -5,16 +5,18 @@ from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
+import numpy as np
 from torch import Tensor
 
 from pyromt.data.batch import Batch
+from pyromt.data.symbols import FIRST_OUTPUT
 from pyromt.data.text import Cleaned, check_aligned, clean_lines
 from pyromt.decode.options import Decoding
 from pyromt.distributions import Words
 from pyromt.distributions.latents import choose
 from pyromt.errors import UserError, name_lines
 from pyromt.hardware import seeded
-from pyromt.messages import log
+from pyromt.messages import log, quietly
 from pyromt.metrics.translation import bleu_and_chrf
 from pyromt.systems.lines import LineTranslator, Translation
 from pyromt.systems.prediction import Pick, translations
@@ -83,12 +85,18 @@ class Translator(TextSystem):
             return metrics | likelihood | self._latent_metrics(pairs)
 
     def validate(self, *sides: Sequence[str]) -> Metrics:
-        # A model that has barely trained runs into the length limit, which is no news.
-        log.addFilter(quiet := lambda record: False)
-        try:
+        with quietly():  # a model that has barely trained runs into the length limit
             return self.evaluate(*sides, latent_samples=16)
-        finally:
-            log.removeFilter(quiet)
+
+    def mean_softmax(self, sources: Iterable[str], targets: Iterable[str]) -> np.ndarray:
+        """Each piece's probability under the decoder, averaged over the targets' positions."""
+        pairs, total = self._encode(sources, targets), np.zeros(len(self.vocabulary))
+        with self.predicting("float32"):
+            for _, batch in self._in_batches(pairs):
+                source, target = batch.pair
+                scores = self.targets(source, partial(choose, how="mean")).word_scores(target)
+                total[FIRST_OUTPUT:] += scores.log_softmaxes().exp().sum(0).cpu().numpy()
+        return total / pairs[1].lengths.sum()
 
     def targets(self, source: Tensor, pick: Pick, draws: int | None = None) -> Words:
         """The distribution over translations, once `pick` has chosen any latent."""

@@ -142,16 +142,6 @@ def _read(
     if not training.train and (training.valid or monolingual):
         raise UserError("--valid, --source-text and --target-text go with --train.")
 
-    if training.train:
-        corpus = Corpus.read(
-            *training.train,
-            source_text=training.source_text,
-            target_text=training.target_text,
-            encoding=training.encoding,
-        )
-        given = training.valid
-        valid = Corpus.read(*given, encoding=training.encoding) if given else corpus.hold_out()
-    else:
-        corpus, valid = (Corpus.demo(split, len(sides)) for split in ("train", "valid"))
+    corpus, valid = system_class.corpora(training)
     system_class.prepare(corpus, vocabulary or training.vocabulary_size, max_length)
     return corpus, system_class.prepare(valid, corpus.vocabulary, max_length)
