@@ -23,7 +23,7 @@ def comparison(critic):
     faults = {
         "same": lambda words: words,
         "short": lambda words: words[: int(0.9 * len(words) + generator.random())],
-        "plain": lambda words: [word if counts[word] > 30 else "the" for word in words],
+        "plain": lambda words: [word if counts[word] > 50 else "the" for word in words],
         "shuffled": lambda words: generator.sample(words, len(words)),
         "blank": lambda words: [],
     }
