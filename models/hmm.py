@@ -71,7 +71,14 @@ class HMM(CountingAligner):
         "device": "cpu",
         "log_every": 8,
     }
-    unused_options = ("vocabulary_size", "learning_rate", "warmup", "weight_decay", "clip_norm")
+    unused_options = (
+        "vocabulary_size",
+        "learning_rate",
+        "warmup",
+        "weight_decay",
+        "clip_norm",
+        "start",
+    )
 
     def __init__(self, vocabulary: Lexicon, **options: Any) -> None:
         super().__init__(vocabulary, **options)

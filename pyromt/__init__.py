@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from analysis.report.job import report
     from pyromt.data.batch import Batch
     from pyromt.data.corpus import Corpus
+    from pyromt.data.treebank import Treebank
+    from pyromt.data.trees import Tree, read_trees
     from pyromt.decode.mbr import mbr
     from pyromt.errors import UserError
     from pyromt.metrics.alignment import aer
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "Corpus",
+    "Tree",
+    "Treebank",
     "UserError",
     "aer",
     "align",
@@ -28,6 +32,7 @@ __all__ = [
     "fit",
     "load",
     "mbr",
+    "read_trees",
     "report",
     "save",
 ]
@@ -40,6 +45,8 @@ if not (Path(__file__).parent / "models").is_dir():
 _HOMES = {
     "Batch": "data.batch",
     "Corpus": "data.corpus",
+    "Tree": "data.trees",
+    "Treebank": "data.treebank",
     "UserError": "errors",
     "aer": "metrics.alignment",
     "align": "train.align",
@@ -49,6 +56,7 @@ _HOMES = {
     "fit": "train.job",
     "load": "train.run",
     "mbr": "decode.mbr",
+    "read_trees": "data.trees",
     "report": "analysis.report.job",
     "save": "train.run",
 }

@@ -24,8 +24,8 @@ class Interrupted(KeyboardInterrupt):
         self.signal_number = signal_number
 
 
-def name_lines(numbers: Sequence[int], most: int = 10) -> str:
+def name_lines(numbers: Sequence[int], most: int = 10, item: str = "line") -> str:
     """Line numbers for a message, such as "lines 3, 8 and 40 more"."""
     listed = ", ".join(map(str, numbers[:most]))
     rest = f" and {len(numbers) - most:,} more" if len(numbers) > most else ""
-    return f"line{'s' if len(numbers) > 1 else ''} {listed}{rest}"
+    return f"{item}{'s' if len(numbers) > 1 else ''} {listed}{rest}"

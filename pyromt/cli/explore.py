@@ -18,7 +18,7 @@ from pyromt.errors import UserError
 
 @dataclass(kw_only=True)
 class Sample(WithRun):
-    """Draw sentences from the prior. A joint model gives pairs, with a tab between them."""
+    """Draw sentences from the prior. A joint model adds a tab, and a translation or a tree."""
 
     n: Annotated[int, arg(aliases=["-n"])] = 10
     """How many."""

@@ -1,7 +1,9 @@
 """Commands that use a saved run."""
 
 import sys
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from tqdm import tqdm
@@ -9,7 +11,7 @@ from tyro.conf import Positional, arg
 
 from pyromt.cli.flags import given, parse
 from pyromt.cli.results import print_metrics
-from pyromt.data.text import read_aligned, read_lines
+from pyromt.data.text import read_lines
 from pyromt.decode.options import Decoding, Linking
 from pyromt.errors import UserError
 from pyromt.metrics.alignment import GoldLayout
@@ -69,24 +71,48 @@ class Translate(WithDecoding):
 
 
 @dataclass(kw_only=True)
-class Score(WithRun):
-    """Give log p(target | source) in nats for each pair of lines, or log p(line)."""
+class WithProposal(WithRun):
+    proposal: str | None = None
+    """For rnng: a parser's run to draw trees from, in place of its own guide."""
 
-    files: Positional[Annotated[tuple[str, ...], arg(metavar="FILE [TARGET]")]] = ("-",)
-    """Source and target, or for a language model one text."""
-    samples: int = 64
-    """Draws with which a latent variable is marginalised."""
+    def options(self, values: dict[str, Any], arguments: list[str]) -> dict[str, Any]:
+        """Those that were typed, with the proposal loaded."""
+        if self.proposal is not None:
+            values |= {"proposal": replace(self, run=self.proposal, model=None).system("parse")}
+        return given(values, arguments)
 
 
 @dataclass(kw_only=True)
-class Evaluate(WithDecoding):
-    """Give BLEU, chrF, perplexity or AER, whichever the system has, and collapse metrics."""
+class Parse(WithProposal):
+    """Give each tokenised sentence's tree, on one line."""
+
+    file: Positional[Annotated[str, arg(metavar="[FILE]")]] = "-"
+    """One sentence a line, tokenised as the treebank was. By default stdin."""
+    samples: int | None = None
+    """For rnng: draw so many trees from the parser, and keep the generative model's favourite."""
+
+
+@dataclass(kw_only=True)
+class Score(WithProposal):
+    """Give log p(target | source) in nats for each pair of lines, or log p(line)."""
+
+    files: Positional[Annotated[tuple[str, ...], arg(metavar="FILE [TARGET]")]] = ("-",)
+    """Source and target, or for a language model or rnng one text. For a parser, trees."""
+    samples: int | None = None
+    """Draws with which a latent variable is marginalised. By default 64, or 100 trees."""
+    trees: bool = False
+    """For rnng: the files hold trees, and each gets its joint log-probability with its words."""
+
+
+@dataclass(kw_only=True)
+class Evaluate(WithDecoding, WithProposal):
+    """Give BLEU, chrF, perplexity, AER or F1, whichever the system has, and collapse metrics."""
 
     files: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE REFERENCE ...")]]
     """The source, then one or more references. For an aligner: source, target and gold links.
-    For a language model: one text."""
+    For a language model: one text. For a parser or rnng: files and folders of trees."""
     latent_samples: int | None = None
-    """Draws with which a latent variable is marginalised. By default 64, or 256 for one text."""
+    """Draws that marginalise a latent variable. By default 64, 256 for one text, or 100 trees."""
     linking: Linking = field(default_factory=Linking)
     layout: GoldLayout = field(default_factory=GoldLayout)
     tokeniser: Literal["13a", "intl", "zh", "char", "none"] | None = None
@@ -98,25 +124,23 @@ class Evaluate(WithDecoding):
 def translate_(arguments: list[str]) -> None:
     flags = parse(Translate, "translate", arguments)
     candidates = flags.system("translate", precision=flags.precision).candidates
-    lines, options = read_lines(flags.file, flags.encoding), asdict(flags.decoding)
-    if flags.file == "-" and sys.stdin.isatty():  # answer each line as it is typed
-        found = (each for line in lines for each in candidates([line], **options))
-    else:
-        quiet = sys.stdout.isatty() or None
-        found = tqdm(candidates(lines, **options), unit="line", disable=quiet, delay=2)
-    for translations in found:
+    for translations in _answers(partial(candidates, **asdict(flags.decoding)), flags):
         for text, log_prob, _ in translations:
             print(f"{log_prob:.4f}\t{text}" if flags.scores else text)
 
 
+def parse_(arguments: list[str]) -> None:
+    flags = parse(Parse, "parse", arguments)
+    parses, options = flags.system("parse").parses, {"samples": flags.samples}
+    for tree in _answers(partial(parses, **flags.options(options, arguments)), flags):
+        print(tree or "")
+
+
 def score_(arguments: list[str]) -> None:
     flags = parse(Score, "score", arguments)
-    system = flags.system("score")
-    if len(flags.files) != len(system.sides):
-        raise UserError(
-            f"{type(system).__name__} scores {' '.join(system.sides)}: a file for each."
-        )
-    for log_prob in system.score(*read_aligned(flags.files, flags.encoding), samples=flags.samples):
+    options = flags.options({"samples": flags.samples, "trees": flags.trees}, arguments)
+    score = flags.system("score").score_files
+    for log_prob in score(*flags.files, encoding=flags.encoding, **options):
         print(f"{log_prob:.4f}")
 
 
@@ -125,5 +149,12 @@ def evaluate_(arguments: list[str]) -> None:
     options = {"tokeniser": flags.tokeniser, "latent_samples": flags.latent_samples}
     options |= asdict(flags.decoding) | asdict(flags.linking) | asdict(flags.layout)
     evaluate = flags.method("evaluate_files", flags.precision)
-    metrics = evaluate(*flags.files, encoding=flags.encoding, **given(options, arguments))
+    metrics = evaluate(*flags.files, encoding=flags.encoding, **flags.options(options, arguments))
     print_metrics(metrics, flags.json)
+
+
+def _answers(answer: Callable[[Iterable[str]], Iterable], flags: Translate | Parse) -> Iterable:
+    lines = read_lines(flags.file, flags.encoding)
+    if flags.file == "-" and sys.stdin.isatty():  # answer each line as it is typed
+        return (each for line in lines for each in answer([line]))
+    return tqdm(answer(lines), unit="line", disable=sys.stdout.isatty() or None, delay=2)

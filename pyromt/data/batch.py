@@ -68,7 +68,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Encoded:
-    """Many sentences' ids in one flat array."""
+    """Many sentences' ids in one flat array. A word may have a row of them."""
 
     ids: NDArray[np.int32]
     starts: Indices
@@ -99,8 +99,9 @@ class Encoded:
 
     def padded(self, rows: Indices) -> Tensor:
         positions = np.arange(self.lengths[rows].max())
-        ids = self.ids.take(self.starts[rows, None] + positions, mode="clip")
-        return torch.from_numpy(np.where(positions < self.lengths[rows, None], ids, PAD)).long()
+        ids = self.ids.take(self.starts[rows, None] + positions, axis=0, mode="clip")
+        ids[positions >= self.lengths[rows, None]] = PAD
+        return torch.from_numpy(ids).long()
 
 
 def group_by_length(lengths: Indices, tokens: int, rows: Indices | None = None) -> list[Indices]:

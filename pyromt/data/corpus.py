@@ -4,7 +4,7 @@ import copy
 import hashlib
 import random
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from numbers import Integral
 from typing import Any
@@ -29,6 +29,8 @@ class Corpus:
     text is encoded with the defaults when its vocabulary or its batches are first asked for.
     """
 
+    _item = "line"
+
     def __init__(
         self,
         *sides: Sequence[str],
@@ -37,12 +39,8 @@ class Corpus:
     ) -> None:
         if len(sides) not in (1, 2):
             raise UserError(f"A corpus has a source and a target, or one side; not {len(sides)}.")
-        self.name, self.monolingual = name, dict(monolingual or {})
-        self.sides: list[list[str]] = [Cleaned.of(side) for side in sides]
+        self._hold([Cleaned.of(side) for side in sides], name, monolingual)
         check_aligned(self.sides, ["the source", "the target"][: len(sides)])
-        self._line_numbers = np.arange(1, len(self) + 1)
-        self._vocabulary: Any = None
-        self._encoded: list[Encoded] = []
         blank = [not all(map(str.strip, lines)) for lines in zip(*self.sides, strict=True)]
         self._drop(np.array(blank, bool), "a blank side")
 
@@ -114,7 +112,7 @@ class Corpus:
         Pairs with the same source leave together, so none is both trained and validated on.
         """
         rows_of: dict[str, list[int]] = defaultdict(list)
-        for row, source in enumerate(self.sides[0]):
+        for row, source in enumerate(self._sources()):
             rows_of[source].append(row)
         if len(rows_of) < 2:
             raise UserError(f"There is too little in {self.name} to hold any out. Give --valid.")
@@ -159,6 +157,16 @@ class Corpus:
             }
             yield Batch(source, target[0] if target else None, monolingual).to(device)
 
+    def _hold(self, sides: list[Any], name: str, monolingual: Mapping[str, Any] | None) -> None:
+        self.sides: list[list[str]] = sides
+        self.name, self.monolingual = name, dict(monolingual or {})
+        self._line_numbers = np.arange(1, len(self) + 1)
+        self._vocabulary: Any = None
+        self._encoded: list[Encoded] = []
+
+    def _sources(self) -> Iterable[str]:
+        return self.sides[0]
+
     def _shuffled_groups(
         self, tokens: int, generator: np.random.Generator, most: int, mixed: int = 0
     ) -> list[Indices]:
@@ -176,9 +184,9 @@ class Corpus:
 
     def _drop(self, faulty: np.ndarray, fault: str) -> None:
         if faulty.all():
-            raise UserError(f"No line of {self.name} is usable: each has {fault}.")
+            raise UserError(f"No {self._item} of {self.name} is usable: each has {fault}.")
         if faulty.any():
-            where = name_lines(self._line_numbers[faulty].tolist())
+            where = name_lines(self._line_numbers[faulty].tolist(), item=self._item)
             log.warning(f"Dropped {faulty.sum():,} from {self.name} for {fault}: {where}.")
             self._keep(np.flatnonzero(~faulty))
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from pyromt.data.text import Cleaned, File, clean, read_aligned, read_lines
 from pyromt.errors import UserError
@@ -22,7 +23,7 @@ def read_pairs(files: Sequence[File], encoding: str = "utf-8") -> list[list[str]
         return read_aligned(files, encoding)
     if len(files) != 1:
         raise UserError(f"Give a source and a target file, or one joint file; not {len(files)}.")
-    lines = list(read_lines(files[0], encoding, keep_tabs=True))
+    lines = list(read_lines(files[0], encoding, partial(clean, keep_tabs=True)))
     # One separator serves the whole file, so that the other can be text.
     by_bars = 2 * sum(bool(_BARS.search(line)) for line in lines) >= sum(map(bool, lines))
     sources, targets = Cleaned(), Cleaned()

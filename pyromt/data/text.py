@@ -6,7 +6,7 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -43,7 +43,9 @@ def clean_lines(lines: Iterable[str]) -> Iterator[str]:
         yield clean(line)
 
 
-def read_lines(file: File, encoding: str = "utf-8", keep_tabs: bool = False) -> Iterator[str]:
+def read_lines(
+    file: File, encoding: str = "utf-8", tidy: Callable[[str], str] = clean
+) -> Iterator[str]:
     """Yields a file's cleaned lines. Only \\n ends a line; "-" is stdin; .gz is unpacked."""
     name = "stdin" if file == "-" else str(file)
     number = 0
@@ -64,7 +66,7 @@ def read_lines(file: File, encoding: str = "utf-8", keep_tabs: bool = False) -> 
                         "Save it with LF or CRLF line ends."
                     )
                 _check_length(line, f"{name}, line {number}")
-                yield clean(line, keep_tabs)
+                yield tidy(line)
     except UnicodeError:
         raise UserError(
             f"{name}, line {max(number, 1)}: this is not {encoding} text. Name the file's "

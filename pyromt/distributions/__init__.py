@@ -5,6 +5,7 @@ from pyromt.distributions.gumbel import GumbelOneHot
 from pyromt.distributions.lexical import SoftmaxWord, TableWord
 from pyromt.distributions.mixture import GaussianMixture
 from pyromt.distributions.rectified import HardKuma, HardUniform, Rectified
+from pyromt.distributions.trees import TreeCRF
 from pyromt.distributions.words import Words
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "Rectified",
     "SoftmaxWord",
     "TableWord",
+    "TreeCRF",
     "Words",
 ]

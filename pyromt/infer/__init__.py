@@ -2,7 +2,7 @@
 
 from pyromt.infer.constraints import Constraint, FreeBits, MinimumRate
 from pyromt.infer.elbo import ELBO, EnumELBO
-from pyromt.infer.estimators import PPO, ScoreFunction
+from pyromt.infer.estimators import PPO, Entropy, ScoreFunction
 from pyromt.infer.loss import Loss, NotFinite
 from pyromt.infer.mixtures import SampleComponent, SumComponents
 from pyromt.infer.objective import Objective, Site, Term
@@ -17,6 +17,7 @@ __all__ = [
     "Annealing",
     "BagOfWordsTerm",
     "Constraint",
+    "Entropy",
     "EnumELBO",
     "Extra",
     "FreeBits",

@@ -14,6 +14,31 @@ Baseline = Literal["others", "running", "none"]
 _NEW_BATCH_WEIGHT = 0.05
 
 
+class Entropy(Term):
+    """Splits a discrete site's sampled KL into "log_p.NAME" and the guide's entropy.
+
+    That is "entropy.NAME" if the guide can compute it, and otherwise minus "log_q.NAME". A
+    `ScoreFunction` after it needs the two sampled parts as its rewards.
+    """
+
+    def __init__(self, site: str) -> None:
+        super().__init__()
+        self.site = site
+
+    def forward(self, objective: Objective) -> None:
+        for site in objective.latents(self.site):
+            if site.needs_score_function and site.estimator == "sampled KL":
+                kl, log_q = f"kl.{site.name}", site.scaled(site.guide.log_prob(site.value)).detach()
+                weight, objective.weights[kl] = -objective.weights[kl], 0.0
+                objective.add(f"log_p.{site.name}", log_q - objective.parts[kl], weight)
+                try:
+                    objective.add(f"entropy.{site.name}", site.scaled(site.guide.entropy()), weight)
+                    site.estimator = "exact entropy"
+                except NotImplementedError:
+                    objective.add(f"log_q.{site.name}", log_q, -weight)
+                    site.estimator = "sampled entropy"
+
+
 class ScoreFunction(Term):
     """REINFORCE. Each element of a site's plates is rewarded by its own element of `rewards`.
 

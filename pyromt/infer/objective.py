@@ -13,7 +13,7 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
-Estimator = Literal["observed", "analytic KL", "sampled KL"]
+Estimator = Literal["observed", "analytic KL", "sampled KL", "exact entropy", "sampled entropy"]
 
 
 @dataclass

@@ -33,3 +33,13 @@ class BiLSTM(nn.Module):
 def lstm_state(first: Tensor) -> tuple[Tensor, Tensor]:
     """[B, D] as both halves of one layer's state. The cell is the half that lasts."""
     return (first := first[None].contiguous()), first
+
+
+def lstm_step(lstm: nn.LSTM, x: Tensor, state: Tensor) -> Tensor:
+    """One step. A state is [B, 2 layers D], and starts with the top layer's output."""
+    parts, new = [*state.chunk(2 * lstm.num_layers, 1)], []
+    for weights in lstm.all_weights:
+        cell, output = parts.pop(), parts.pop()
+        x, cell = torch.lstm_cell(x, (output, cell), *weights)
+        new = [x, cell, *new]
+    return torch.cat(new, 1)

@@ -1,6 +1,6 @@
 """What the training loop and the commands ask of every system."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -71,6 +71,10 @@ class System(nn.Module):
     @classmethod
     def corpora(cls, data: Data) -> tuple[Corpus, Corpus]:
         """The training and validation text that `fit`'s settings name."""
+        for option, files in (("--train", data.train), ("--valid", data.valid)):
+            if files and len(files) != len(cls.sides):
+                wanted = f"{option} {' '.join(cls.sides)}"
+                raise UserError(f"{cls.__name__} takes {wanted}, not {len(files)} file(s).")
         if not data.train:
             return Corpus.demo("train", len(cls.sides)), Corpus.demo("valid", len(cls.sides))
         unpaired = {"source_text": data.source_text, "target_text": data.target_text}
@@ -86,6 +90,13 @@ class System(nn.Module):
     ) -> Corpus:
         """Encodes a corpus in place as this system needs it, with a vocabulary or up to a size."""
         return corpus.encode(vocabulary, max_length)
+
+    @classmethod
+    def inherited(cls, start: "System") -> dict[str, Any]:
+        """The settings under which it can begin from the weights of `start`."""
+        if type(start) is not cls:
+            raise UserError(f"{cls.__name__} cannot --start from a run of {type(start).__name__}.")
+        return {**vars(start.settings)}
 
     def model(self, batch: Batch) -> None:
         raise NotImplementedError
@@ -105,6 +116,13 @@ class System(nn.Module):
 
     def evaluate_files(self, *files: File, encoding: str = "utf-8", **options: Any) -> Metrics:
         return self.evaluate(*read_aligned(files, encoding), **options)
+
+    def score_files(self, *files: File, encoding: str = "utf-8", **options: Any) -> list[float]:
+        if len(files) != len(self.sides):
+            name, sides = type(self).__name__, " ".join(self.sides)
+            raise UserError(f"{name} scores {sides}: a file for each.")
+        self._refuse(options.keys() - {"samples"})
+        return self.score(*read_aligned(files, encoding), **options)  # type: ignore
 
     def validate(self, *sides: Sequence[str]) -> Metrics:
         """`evaluate`, at a cost that suits the middle of training."""
@@ -154,6 +172,10 @@ class System(nn.Module):
         finally:
             self.train(was_training)
             self.precision = former
+
+    def _refuse(self, options: Iterable[str]) -> None:
+        for name in sorted(options):
+            raise UserError(f"{type(self).__name__} has no use for {settings.flag(name)}.")
 
     def _embeddings(self) -> list[Embedding]:
         return [module for module in self.modules() if isinstance(module, Embedding)]

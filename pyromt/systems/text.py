@@ -76,10 +76,14 @@ class TextSystem(System):
         return results
 
     def _score(self, sides: list[Encoded], samples: int) -> np.ndarray:
-        if not (isinstance(samples, Integral) and 1 <= samples <= MOST_DRAWS):
-            raise UserError(f"Samples of z must number from 1 to {MOST_DRAWS:,}, not {samples!r}.")
+        check_draws(samples)
         draws = self._draws_for(samples)
         return self._each(sides, lambda batch: self._log_probs(batch, samples), draws).astype(float)
+
+
+def check_draws(samples: int) -> None:
+    if not (isinstance(samples, Integral) and 1 <= samples <= MOST_DRAWS):
+        raise UserError(f"Samples must number from 1 to {MOST_DRAWS:,}, not {samples!r}.")
 
 
 def perplexity(nats: float) -> float:

@@ -16,7 +16,7 @@ from pyromt.settings import flag
 from pyromt.systems import zoo
 from pyromt.systems.system import System, SystemSettings
 from pyromt.train.options import Data, Session, Training
-from pyromt.train.run import Run
+from pyromt.train.run import Run, load, set_weights, weights_of
 from pyromt.train.trainer import Trainer
 
 
@@ -36,17 +36,19 @@ def fit(
         raise UserError(f"{system_class.__name__} has no use for {flag(unused[0])}. Leave it out.")
     if resume and run is None:
         raise UserError("--resume needs --out, the run to continue.")
+    start = None if resume else _starting_system(system_class, options)
     if resume and run:
         options = _resumed_options(run, system_class, options)
     else:
         demo = {} if options.get("train") else system_class.demo_options
-        options = _overridden(system_class.training_options | demo, options)
+        inherited = system_class.inherited(start) if start else {}
+        options = _overridden(system_class.training_options | demo | inherited, options)
     if run and not resume:
         run.refuse_if_taken()
     training, settings = _split(options, system_class)
     device = choose_device(training.device)
 
-    vocabulary = run.vocabulary(system_class) if run and resume else None
+    vocabulary = run.vocabulary(system_class) if run and resume else start and start.vocabulary
     corpus, valid = _read(system_class, training, settings.max_length, vocabulary)
     settings.measure(corpus)
     fingerprint = corpus.fingerprint() + valid.fingerprint()
@@ -58,6 +60,8 @@ def fit(
     with seeded(training.seed, device):
         system = system_class(corpus.vocabulary, **asdict(settings)).to(device)
         system.precision = training.precision
+        if start:
+            set_weights(system, weights_of(system) | weights_of(start))
         run = run or Run.fresh(system_class.__name__.lower())
         with run.locked() if resume else run.creating():
             trainer = Trainer(system, corpus, valid, training, run)
@@ -84,6 +88,15 @@ def _as_saved(name: str, value: Any) -> Any:
 def _paths(files: Any) -> tuple[str, ...]:
     listed: Any = [files] if isinstance(files, str | os.PathLike) else files or ()
     return tuple(map(os.fspath, listed))
+
+
+def _starting_system(system_class: type[System], options: dict[str, Any]) -> System | None:
+    if not (start := options.get("start")):
+        return None
+    if "vocabulary_size" in options:
+        raise UserError("--start brings its own vocabulary. Leave out --vocabulary-size.")
+    is_built_in = Run(start).description()["model"]
+    return load(start, None if is_built_in else system_class, device="cpu")
 
 
 def _resumed_options(run: Run, system_class: type[System], given: dict[str, Any]) -> dict[str, Any]:
@@ -132,10 +145,7 @@ def _read(
     system_class: type[System], training: Training, max_length: int, vocabulary: Any
 ) -> tuple[Corpus, Corpus]:
     """The training and validation text, checked before anything is written."""
-    name, sides = system_class.__name__, system_class.sides
-    for option, files in (("--train", training.train), ("--valid", training.valid)):
-        if files and len(files) != len(sides):
-            raise UserError(f"{name} takes {option} {' '.join(sides)}, not {len(files)} file(s).")
+    name = system_class.__name__
     monolingual = training.source_text or training.target_text
     if monolingual and not system_class.learns_from_monolingual:
         raise UserError(f"{name} cannot learn from monolingual text. Leave that file out.")

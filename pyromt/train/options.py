@@ -8,11 +8,12 @@ from pyromt.settings import Count, Natural, Positive, Precision, Settings, Share
 @dataclass(kw_only=True)
 class Data(Settings):
     train: tuple[str, ...] = ()
-    """Training files: source and target, or one text. Without them, the synthetic demo corpus."""
+    """Training files: source and target, one text, or files and folders of trees.
+    Without them, the synthetic demo corpus."""
     valid: tuple[str, ...] = ()
     """Validation files. Without them, 5% of the training pairs, at most 1,000, are held out."""
     source_text: str | None = None
-    """Monolingual text in the source language, for a latent system."""
+    """Monolingual text in the source language, for a latent system; for rnng, any plain text."""
     target_text: str | None = None
     """Monolingual text in the target language, for a latent system."""
     encoding: str = "utf-8"
@@ -41,6 +42,8 @@ class Session(Settings):
 
 @dataclass(kw_only=True)
 class Training(Session, Data):
+    start: str | None = None
+    """A run to begin from. It gives the weights, the vocabulary and the model's settings."""
     seed: Natural = 1
     """Seeds the weights, the order of the data and all noise."""
     vocabulary_size: Count = 8000
