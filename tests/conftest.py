@@ -51,3 +51,12 @@ def files(tmp_path_factory):
         (folder / f"{split}.en").write_bytes("".join(f"{p.english}\n" for p in part).encode())
         (folder / f"{split}.de").write_bytes("".join(f"{p.german}\n" for p in part).encode())
     return options
+
+
+@pytest.fixture(scope="session")
+def tree_files(tmp_path_factory):
+    """The same for a parser: the trees of their English."""
+    folder, trees = tmp_path_factory.mktemp("trees"), [pair.tree for pair in sentences("test")]
+    (folder / "train").write_text("\n".join(trees[:200]))
+    (folder / "valid").write_text("\n".join(trees[200:208]))
+    return {split: [str(folder / split)] for split in ("train", "valid")}

@@ -1,9 +1,9 @@
 """From lines of text to a fitted model of each statistic."""
 
 import random
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from pyromt.data.text import Cleaned, check_aligned
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.errors import UserError
+from pyromt.messages import log
 from pyromt.metrics.translation import fitting_tokeniser
 from pyromt.report_options import Criticism
 
@@ -19,11 +20,13 @@ from .fits import Fit
 from .inference import infer
 from .lengths import PublishedLengths, SplineLengths, length_histograms
 from .ngrams import Scorer
+from .words import share_known
 
 REFERENCES, TRAINING = "references", "training"
 MOST_LINES, MOST_SYSTEMS = 10_000, 50
 REACH = {"bigram": 1, "skip_bigram": 256}
 _LINES_FOR_PIECES = 100_000
+_SAME_LANGUAGE = 0.3
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Comparison:
     unit: Literal["words", "characters"]
     lines: int
     training_lines: int
+    warnings: list[str]
 
     def __getitem__(self, statistic: str) -> Any:
         return self.fits[statistic].data
@@ -62,15 +66,16 @@ class Critic:
         self.train = [line for line in Cleaned.of(train) if line.strip()]
         if not self.train:
             raise UserError("The training text has only blank lines.")
-        spaced = fitting_tokeniser(some(self.train, 1000)) == "13a"
-        self.unit: Literal["words", "characters"] = "words" if spaced else "characters"
+        self._training_lengths = cache(partial(_lengths, self.train))
 
     def compare(
         self, references: Iterable[str], systems: Mapping[str, Iterable[str]]
     ) -> Comparison:
         texts, method = _test_texts(references, systems), self.settings.method
         names, kind = [REFERENCES, *systems], self.settings.length_model
-        histograms = length_histograms([*map(self._lengths, texts), self._training_lengths])
+        unit = "words" if fitting_tokeniser(texts[0]) == "13a" else "characters"
+        lengths = [*(_lengths(text, unit) for text in texts), self._training_lengths(unit)]
+        histograms = length_histograms(lengths)
         model = (SplineLengths if kind == "spline" else PublishedLengths)(histograms)
         fits = {"length": Fit("length", [*names, TRAINING], model, infer(model, method))}
 
@@ -84,19 +89,18 @@ class Critic:
 
         effects = [effect for fit in fits.values() for effect in fit.effects()]
         for name, more in zip(systems, 100.0 * repeats[1:] - 100.0 * repeats[0], strict=True):
-            ends = interval(more.mean(), more.std(ddof=1) / len(more) ** 0.5, len(more))
+            # With one more line that differs, so that seeing no duplicate is not certainty.
+            spread = ((more.var(ddof=1) + 100**2 / len(more)) / len(more)) ** 0.5
+            ends = interval(more.mean(), spread, len(more))
             effects.append(Effect.of(name, "repeats", ends.clip(-100, 100)))
-        return Comparison(fits, effects, self.unit, len(texts[0]), len(self.train))
-
-    def _lengths(self, lines: Sequence[str]) -> np.ndarray:
-        size: Callable[[list[str]], int] = (
-            len if self.unit == "words" else lambda w: len("".join(w))
-        )
-        return np.array([size(line.split()) for line in lines])
-
-    @cached_property
-    def _training_lengths(self) -> np.ndarray:
-        return self._lengths(self.train)
+        warnings = []
+        if (known := share_known(texts[0], some(self.train, 10_000), unit)) < _SAME_LANGUAGE:
+            warnings.append(
+                f"Only {known:.0%} of the references' {unit} were found in the training text, so "
+                "its n-grams say little. --train should be in the references' language."
+            )
+            log.warning(warnings[0])
+        return Comparison(fits, effects, unit, len(texts[0]), len(self.train), warnings)
 
     @cached_property
     def _vocabulary(self) -> Vocabulary:
@@ -146,7 +150,12 @@ def some(items: list[Any], most: int) -> list[Any]:
     return [items[row] for row in sorted(random.Random(0).sample(range(len(items)), most))]
 
 
+def _lengths(lines: Sequence[str], unit: str) -> np.ndarray:
+    words = map(str.split, lines)
+    return np.array([len(each if unit == "words" else "".join(each)) for each in words])
+
+
 def _repeats(lines: Sequence[str]) -> list[bool]:
     """Whether each line has the words of an earlier one, in any order."""
-    first: dict[str, int] = {}
+    first = {"": len(lines)}  # a blank repeats nothing
     return [first.setdefault(" ".join(sorted(line.split())), n) < n for n, line in enumerate(lines)]

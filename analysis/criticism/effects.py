@@ -40,7 +40,7 @@ def paired_spread(draws: np.ndarray, influences: np.ndarray) -> np.ndarray:
     A posterior takes events as independent. But the pairs in a line are not, and a system's line
     follows the reference's. This is the sandwich adjustment of Shaby (2014).
     """
-    centre, spread = np.median(draws), draws.std()
+    centre, spread = np.median(draws), max(draws.std(), 1e-12)
     return centre + (draws - centre) / spread * math.hypot(*influences, _FIT_ERROR * spread)
 
 

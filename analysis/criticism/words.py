@@ -26,3 +26,10 @@ def distinctive(
         "more": [word for word in ranked[::-1][:most] if deviations[word] > _DEVIATIONS],
         "less": [word for word in ranked[:most] if deviations[word] < -_DEVIATIONS],
     }
+
+
+def share_known(lines: Iterable[str], train: Iterable[str], unit: str) -> float:
+    """Of the tokens of `lines`, apart from numbers and punctuation."""
+    own, known = (_TOKENS[unit].findall(" ".join(text).lower()) for text in (lines, train))
+    words = Counter(word for word in own if word[0].isalpha())
+    return sum(words[word] for word in {*known}) / words.total() if words else 1.0

@@ -80,7 +80,7 @@ def legend(figure: Figure, lines: dict[str, Any]) -> None:
 
 def plain_log(axis: Any) -> None:
     """Labels a log axis without mathtext."""
-    axis.set_major_formatter(lambda value, _: f"{value:,g}")
+    axis.set_major_formatter(lambda value, _: f"{value:,.12f}".rstrip("0").rstrip("."))
     axis.set_minor_formatter("")
 
 

@@ -7,29 +7,27 @@ TITLES = {
     "unigram": "Unigrams",
     "bigram": "Bigrams",
     "skip_bigram": "Skip-bigrams",
-    "repeats": "Repeated lines",
+    "repeats": "Duplicate lines",
 }
-_TYPICAL = "typical of the training text than the references have"
+_THAN = "in training than the references' are"
 # Each wording, then what fills it for a fall and for a rise.
 _WORDINGS = {
     "length": ("is {} {} than the references", "shorter", "longer"),
-    "unigram": (f"has words {{}} {{}} {_TYPICAL}", "less", "more"),
-    "bigram": (f"has adjacent pairs {{}} {{}} {_TYPICAL}", "less", "more"),
+    "unigram": (f"uses words that are {{}} {{}} {_THAN}", "rarer", "commoner"),
+    "bigram": (f"uses adjacent pairs that are {{}} {{}} associated {_THAN}", "less", "more"),
     "skip_bigram": (
-        f"has pairs at any distance {{}} {{}} {_TYPICAL}",
+        f"uses pairs at any distance that are {{}} {{}} associated {_THAN}",
         "less",
         "more",
     ),
-    "repeats": ("repeats itself in {} {} of its lines than the references do", "fewer", "more"),
+    "repeats": ("has a share of duplicate lines {} {} the references'", "below", "above"),
 }
 
 
 def sentence(finding: Effect) -> str:
     wording, *directions = _WORDINGS[finding.statistic]
     size, *ends = (abs(value) for value in (finding.value, finding.low, finding.high))
-    claim = wording.format(_percent(size), directions[finding.value > 0])
-    return f"{finding.system} {claim} ({_percent(min(ends))} to {_percent(max(ends))})."
-
-
-def _percent(value: float) -> str:
-    return f"{value:,.{int(value < 10)}f}%"
+    unit = " points" if finding.statistic == "repeats" else "%"
+    size, low, high = (f"{x:,.{int(x < 10)}f}{unit}" for x in (size, *sorted(ends)))
+    claim = wording.format(size, directions[finding.value > 0])
+    return f"{finding.system} {claim} ({low} to {high})."

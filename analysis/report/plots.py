@@ -38,7 +38,7 @@ def effects(comparison: Comparison) -> Figure:
         axis.spines["left"].set_visible(False)
     axes[0].set_yticks(range(len(systems)), [*map(short, systems)])
     axes[0].set_ylim(len(systems) - 0.5, -0.5)
-    figure.supxlabel("Difference from the references, %", fontsize=9)
+    figure.supxlabel("Difference from the references, % (duplicates: points)", fontsize=9)
     return figure
 
 
@@ -55,7 +55,7 @@ def lengths(comparison: Comparison) -> Figure:
         axis.stairs(high, edges, baseline=low, fill=True, color=ACCENT, alpha=0.25, linewidth=0)
         axis.stairs(100 * observed[group, :end] / totals[group], edges, color=INK, linewidth=0.8)
         axis.set_title(short(name))
-        mean = f"mean {np.median(fit.means[:, group]):.1f}"
+        mean = f"fitted mean {np.median(fit.means[:, group]):.1f}"
         axis.text(1, 0.97, mean, ha="right", va="top", color=MUTED, transform=axis.transAxes)
     figure.supxlabel(f"Length in {comparison.unit}", fontsize=9)
     figure.supylabel("Lines, %", fontsize=9)

@@ -50,6 +50,10 @@ def curves(studies: Sequence[RunStudy], wanted: Curves) -> Figure:
                     *np.array(points).T, marker=marker, ms=3, **pen(number)
                 )
         axis.set(title=title, xlabel="Step")
+        # From zero, or a flat curve's noise would fill the panel.
+        low, high = axis.get_ylim()
+        if key in COLLAPSE or high - low < 0.1 * abs(high):
+            axis.set_ylim(min(0, 1.1 * low), max(0, 1.1 * high))
     axes[0].set_xlim(left=0)
     legend(figure, lines)
     return figure
@@ -63,7 +67,7 @@ def spread(studies: Sequence[RunStudy]) -> Figure:
             probability = 100 * study.spread.probability
             samples = np.unique(np.geomspace(1, probability.shape[1], 100).round().astype(int))
             mean, deviation = probability.mean(0)[samples - 1], probability.std(0)[samples - 1]
-            [line] = axis.plot(samples, mean, **pen(number))
+            [line] = axis.plot(samples, mean, marker="o" * (len(mean) == 1), **pen(number))
             band = (mean - deviation).clip(min=0), (mean + deviation).clip(max=100)
             axis.fill_between(samples, *band, color=line.get_color(), alpha=0.15, linewidth=0)
             lines[study.name] = line
@@ -79,7 +83,8 @@ def oracle(studies: Sequence[RunStudy]) -> Figure:
     for number, study in enumerate(studies):
         if study.oracle:
             best_of = study.oracle.best_of
-            [lines[study.name]] = axis.plot(np.arange(len(best_of)) + 1, best_of, **pen(number))
+            style = pen(number) | {"marker": "o" * (len(best_of) == 1)}
+            [lines[study.name]] = axis.plot(np.arange(len(best_of)) + 1, best_of, **style)
             axis.axhline(study.oracle.beam, color=pen(number)["color"], linestyle=":", linewidth=1)
     axis.set_xscale("log", base=2)
     axis.set(xlabel="Samples", ylabel="Mean sentence METEOR")

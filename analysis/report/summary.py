@@ -39,7 +39,7 @@ def summarise(
             for each in outputs
             if comparison
         },
-        "scores": _scores([output for output in outputs if output.against], references),
+        **_scores([output for output in outputs if output.against], references),
         "runs": {study.name: _of_run(study) for study in studies},
     }
 
@@ -50,6 +50,7 @@ def _of_comparison(comparison: Comparison) -> Summary:
         "lines": comparison.lines,
         "training_lines": comparison.training_lines,
         "unit": comparison.unit,
+        "warnings": comparison.warnings,
         "level": 100 * LEVEL,
         "systems": list(fits["unigram"].groups[1:]),
         "findings": [
@@ -63,17 +64,19 @@ def _of_comparison(comparison: Comparison) -> Summary:
     }
 
 
-def _scores(outputs: Sequence[Output], references: Sequence[str]) -> dict[str, Summary]:
+def _scores(outputs: Sequence[Output], references: Sequence[str]) -> Summary:
     scores: dict[str, Summary] = {each.name: {"against": each.against} for each in outputs}
+    signatures = {}
     for name in ("bleu", "chrf") if outputs else ():
         metric = CorpusMetric(name, references)
         counts = {each.name: metric.statistics(each.lines) for each in outputs}
+        signatures[name] = metric.signature
         for system, row in scores.items():
             row[name] = metric(counts[system].sum(0))
             if row["against"] != system:
                 gain = paired_difference(metric, counts[system], counts[row["against"]])
                 row[f"{name}_gain"] = gain._asdict() | {"tie": gain.tie}
-    return scores
+    return {"scores": scores, "signatures": signatures}
 
 
 def _of_run(study: RunStudy) -> Summary:
@@ -85,6 +88,11 @@ def _of_run(study: RunStudy) -> Summary:
         },
         "warnings": study.system.diagnose(best) if best else [],
     }
+    if smoothing := study.description["settings"].get("label_smoothing"):
+        summary["warnings"].append(
+            f"It was trained with label smoothing of {smoothing:g}, which harms its samples and so "
+            "its MBR. To study the distribution, train with --label-smoothing 0."
+        )
     if study.oracle:
         best_of, beam, mbr = study.oracle
         summary["meteor"] = {"beam": beam, "mbr": mbr, "oracle": best_of.tolist()}

@@ -42,7 +42,7 @@ class Texts:
             raise UserError("A report on text needs --train and --reference, in the same language.")
         if (source is not None) != (translating and reference is not None):
             raise UserError(
-                "--source goes with a translator's run and --reference, and they with it."
+                "--source and --reference go together, and only with a translator's RUN."
             )
         if systems and reference is None:
             raise UserError("--system needs --reference, which its lines must match.")

@@ -1,8 +1,9 @@
 """`pyromt mbr`, which needs no model."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from typing import Annotated
 
 from tyro.conf import Positional, arg
@@ -11,6 +12,8 @@ from pyromt.cli.flags import parse
 from pyromt.data.text import Cleaned, read_lines
 from pyromt.errors import UserError
 from pyromt.settings import Count, check
+
+_WITH_SCORES = re.compile(r"\d+ \|\|\| |-?\d+\.\d+\t")
 
 
 @dataclass(kw_only=True)
@@ -58,10 +61,24 @@ def mbr_(arguments: list[str]) -> None:
         print(mbr(groups[0], references, flags.utility, flags.shortlist, flags.proxy))
 
 
+def _checked_start(first: list[str], rest: Iterator[str], name: str, size: int) -> Iterator[str]:
+    """Refuses two layouts that would give wrong choices, and gives the rest of the lines back."""
+    if all(_WITH_SCORES.match(line) for line in first):
+        raise UserError(
+            "These lines have numbers beside their text. Cut the file to the text alone."
+        )
+    ahead = [*islice(rest, size + 2)]
+    if size > 1 and all(first) and [*map(bool, ahead)] == [False, *[True] * size, False]:
+        raise UserError(f"Blank lines part these groups. Remove them, to leave -{name} lines each.")
+    return chain(ahead, rest)
+
+
 def _groups(file: str, name: str, size: int, encoding: str) -> Iterator[Cleaned]:
     check(name, size, Count)
     lines, count = read_lines(file, encoding), 0
     while group := Cleaned(islice(lines, size)):
+        if not count:
+            lines = _checked_start(group, lines, name, size)
         count += len(group)
         if len(group) < size:
             if not any(group):  # stray blank lines at the end

@@ -38,6 +38,8 @@ def report_(arguments: list[str]) -> None:
     for name, file in (_named(each) for group in flags.system for each in group):
         if name in systems:
             raise UserError(f"Two systems are called {name!r}. Name each with --system NAME=FILE.")
+        if Path(file).is_dir():
+            raise UserError(f"{file} is a folder. If it is a run, name it before --system.")
         systems[name] = file
 
     from pyromt import report

@@ -1,6 +1,7 @@
 """Minimum Bayes risk: the candidate that is most like the samples (Eikema and Aziz 2020)."""
 
 import runpy
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable
 from functools import cache, partial
@@ -53,7 +54,7 @@ def mbr(
 def find_utility(utility: Utility) -> Callable[[Lines, Lines], Scores]:
     """From a name, a function of a hypothesis and a reference, or "FILE.py:function"."""
     if callable(utility):
-        return partial(_each_pair, utility)
+        return utility if utility in UTILITIES.values() else partial(_each_pair, utility)  # type: ignore
     if utility.lower() in UTILITIES:
         return UTILITIES[utility.lower()]
     file, _, name = utility.rpartition(":")
@@ -67,6 +68,7 @@ def find_utility(utility: Utility) -> Callable[[Lines, Lines], Scores]:
 
 @cache
 def _function_in(file: Path, name: str, _changed: float) -> Callable[[str, str], float]:
+    sys.path.append(str(file.parent))  # it may import the files beside it, as a script could
     try:
         function = runpy.run_path(str(file)).get(name)
     except Exception as error:

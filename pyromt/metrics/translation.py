@@ -50,6 +50,10 @@ class CorpusMetric:
             else CHRF(references=[references])
         )
 
+    @property
+    def signature(self) -> str:
+        return str(self._metric.get_signature())
+
     def statistics(self, lines: Sequence[str]) -> np.ndarray:
         check_aligned([lines, self.references], ["the output", "the reference"])
         return np.array(self._metric._extract_corpus_statistics(lines, None), float)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pyromt.errors import UserError
 from pyromt.metrics.overlap import Ints, aligned_chunks, shared_ngrams
 from pyromt.metrics.translation import fitting_tokeniser
 
@@ -61,8 +62,10 @@ def unigram_f1(hypotheses: Lines, references: Lines) -> Scores:
 
 
 def skip_bigram_f1(hypotheses: Lines, references: Lines) -> Scores:
-    """Over sets of ordered word pairs, at any distance."""
-    return _of_sets(hypotheses, references, lambda words: {*combinations(words[:_SKIP_WITHIN], 2)})
+    """Over sets of ordered word pairs, at any distance. A lone word stands for itself."""
+    return _of_sets(
+        hypotheses, references, lambda words: {*combinations(words[:_SKIP_WITHIN], 2)} or {*words}
+    )
 
 
 UTILITIES: dict[str, Callable[[Lines, Lines], Scores]] = {
@@ -92,6 +95,8 @@ def _f_score(precision: Scores, recall: Scores, recall_weight: float) -> Scores:
 
 def _distinct(hypotheses: Lines, references: Lines) -> tuple[list[str], Ints, Ints]:
     """The different lines of both, and where each side's lie among them."""
+    if isinstance(hypotheses, str) or isinstance(references, str):
+        raise UserError("Pass lists of sentences, such as [hypothesis] and [reference].")
     numbers: dict[str, int] = {}
     rows, columns = (
         np.array([numbers.setdefault(line, len(numbers)) for line in side], np.int64)

@@ -65,7 +65,8 @@ class Output:
 
         def log_softmaxes() -> Tensor:
             table = cast(self.embedding.table, states.dtype)[FIRST_OUTPUT:]
-            return at_least_float32(self._shifted(states, layout) @ table.T).log_softmax(-1)
+            real = self._shifted(states, layout)[: layout.tokens]
+            return at_least_float32(real @ table.T).log_softmax(-1)
 
         return WordScores(log_probs * layout.mask, lambda: uniform() * layout.mask, log_softmaxes)
 

@@ -4,6 +4,7 @@ Its state joins three summaries: a stack LSTM, the history of actions, and a buf
 the caller supplies.
 """
 
+import math
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
@@ -61,6 +62,8 @@ class StackNetwork(nn.Module):
         )
         self.hidden = nn.Linear(state, width)
         self.choose = nn.Linear(width, OPEN + labels)
+        # All the labels together start less likely than CLOSE, or early samples would never end.
+        self.choose.bias.detach()[OPEN:] -= math.log(2 * labels)
 
     def score(
         self,

@@ -67,11 +67,12 @@ class Autoencoder(Generative):
 
     def diagnose(self, metrics: Metrics) -> list[str]:
         if metrics["information"] >= COLLAPSED_BELOW:
-            return []
+            return super().diagnose(metrics)
         remedy = "Raise --min-rate" if metrics["kl"] < 1 else "Raise --dimensions"
         return [
+            *super().diagnose(metrics),
             f"The latent has collapsed: KL is {metrics['kl']:.3f} nats and z holds "
-            f"{metrics['information']:z.3f} about the text. {remedy}, or train for longer."
+            f"{metrics['information']:z.3f} about the text. {remedy}, or train for longer.",
         ]
 
     def _draw_latents(self, count: int) -> dict[str, Tensor]:

@@ -44,10 +44,11 @@ class LatentTranslator(Translator):
 
     def diagnose(self, metrics: Metrics) -> list[str]:
         if min(metrics["kl"], metrics["information_y"]) >= COLLAPSED_BELOW:
-            return []
+            return super().diagnose(metrics)
         return [
+            *super().diagnose(metrics),
             f"The latent has collapsed: KL is {metrics['kl']:.3f} nats and I(z;y) is "
-            f"{metrics['information_y']:.3f}, so z adds nothing to the source. {self.remedy}"
+            f"{metrics['information_y']:.3f}, so z adds nothing to the source. {self.remedy}",
         ]
 
     def _settle_latent(self, decoding: Decoding) -> None:

@@ -88,6 +88,16 @@ class Translator(TextSystem):
         with quietly():  # a model that has barely trained runs into the length limit
             return self.evaluate(*sides, latent_samples=16)
 
+    def diagnose(self, metrics: Metrics) -> list[str]:
+        settings: Any = self.settings
+        constrained = getattr(settings, "softmax_constraint", None)
+        if constrained and metrics.get("step", np.inf) <= settings.softmax_free_steps:
+            return [
+                "The best weights are from before the softmax constraint began. Train for longer, "
+                "or lower --softmax-free-steps."
+            ]
+        return []
+
     def mean_softmax(self, sources: Iterable[str], targets: Iterable[str]) -> np.ndarray:
         """Each piece's probability under the decoder, averaged over the targets' positions."""
         pairs, total = self._encode(sources, targets), np.zeros(len(self.vocabulary))

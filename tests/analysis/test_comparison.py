@@ -42,7 +42,7 @@ def test_each_fault_is_found_by_the_statistic_that_fits_it(comparison):
     assert findings(comparison, "plain")["unigram"] > 0
     shuffled = findings(comparison, "shuffled")
     assert shuffled.keys() == {"bigram", "skip_bigram"} and max(shuffled.values()) < 0
-    assert findings(comparison, "blank").keys() == {"length", "repeats"}
+    assert findings(comparison, "blank").keys() == {"length"}
 
 
 @pytest.mark.parametrize("system", ["same", "others"])
@@ -73,8 +73,16 @@ def test_arviz_works_on_a_saved_result(comparison, statistic, tmp_path):
         assert az.plot_ppc_dist(some, num_samples=3, kind="ecdf", backend="matplotlib").viz
 
 
+def test_training_text_in_another_script_is_named_and_hides_nothing(critic):
+    references = ["".join(chr(0x4E00 + ord(c)) for c in line) for line in REFERENCES[:50]]
+    found = critic.compare(references, {"half": [line[: len(line) // 2] for line in references]})
+    assert findings(found, "half")["length"] == pytest.approx(-50, abs=3)
+    assert "references' language" in found.warnings[0]
+
+
 def test_three_lines_give_no_finding(critic):
-    assert not critic.compare(REFERENCES[:3], {"a": REFERENCES[3:6]}).findings
+    found = critic.compare(REFERENCES[:3], {"a": REFERENCES[3:6]})
+    assert not found.findings and not found.warnings
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import pytest
 import sacrebleu
 
 import pyromt
+from pyromt.metrics.utilities import chrf
 
 CANDIDATES = ["a dog runs", "the dog runs fast", "the cat runs", "the dog ran fast", "the cat runs"]
 
@@ -85,3 +86,22 @@ def test_a_mistake_gets_its_remedy(command, run, arguments, message):
     Path("own.py").write_text("def text(hypothesis, reference):\n    return hypothesis\n")
     arguments = [run if each == "RUN" else each for each in arguments.split()]
     assert message in command(*arguments, stdin="a\nb\n").refusal
+
+
+def test_one_word_lines_and_our_own_functions_are_scored():
+    assert pyromt.mbr(["No", "Yes", "Yes"], utility="skip-bigram") == "Yes"
+    assert pyromt.mbr(CANDIDATES, utility=chrf) == pyromt.mbr(CANDIDATES)
+    with pytest.raises(pyromt.UserError, match="lists"):
+        chrf("A dog", "The dog")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a\nb\n\nc\nd\n\n", "Blank lines"),
+        ("0 ||| a ||| -1.2\n0 ||| b ||| -2\n", "numbers"),
+        ("-1.20\ta\n-2.31\tb\n", "numbers"),
+    ],
+)
+def test_layouts_that_would_be_misread_are_refused(command, text, cause):
+    assert cause in command("mbr", "-n", 2, stdin=text).refusal

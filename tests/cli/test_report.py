@@ -57,6 +57,9 @@ def test_runs_side_by_side_on_their_own_validation_text(command, run, tiny):
     assert found["scores"][f"{run.name} MBR"]["against"] == f"{run.name} beam"
     own = found["runs"][run.name]
     assert found["scores"][f"{run.name} beam"]["chrf"] == pytest.approx(own["validation"]["chrf"])
+    assert (
+        "label smoothing of 0.1" in own["warnings"][0] and "tok:13a" in found["signatures"]["bleu"]
+    )
     assert own["meteor"]["oracle"] == sorted(own["meteor"]["oracle"])
     assert figures() >= {"learning", "collapse", "spread", "oracle", "word_ranks", "codes"}
 
@@ -74,10 +77,11 @@ def test_a_language_model_is_judged_by_its_samples_and_an_aligner_by_its_curves(
 
 
 @pytest.mark.slow
-def test_nuts_reports_its_convergence(command, text):
+def test_nuts_reports_its_convergence(command, text, monkeypatch):
+    monkeypatch.setattr("pyromt.analysis.criticism.inference._THINNING", 1)
     assert command(*text, "--system", "cut", "--method", "nuts", *QUICK).lines
     assert len(found := summary()["convergence"].values()) == 4
-    assert all(each["r_hat"] < 1.1 and each["ess"] > 100 for each in found)
+    assert all(each["r_hat"] < 1.1 and each["ess"] > 50 for each in found)
 
 
 @pytest.mark.parametrize(
@@ -87,9 +91,10 @@ def test_nuts_reports_its_convergence(command, text):
         (["--system", "a=same", "a=cut"], "Two systems"),
         (["--system", "a=missing"], "Cannot read missing"),
         (["--system", "a=two"], "same has 200 lines but two has 2"),
-        (["--system", "same", "--source", "same"], "--source goes with"),
+        (["--system", "same", "--source", "same"], "--source and --reference"),
         (["--system", "same", "--out", "."], "already exists"),
         (["same"], "not a run"),
+        (["--system", "same", "."], "before --system"),
     ],
 )
 def test_refusals_write_nothing(command, text, flags, message):

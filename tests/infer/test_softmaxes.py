@@ -84,3 +84,13 @@ def test_every_translator_takes_a_constraint_in_place_of_smoothing(name, corpus)
 def test_a_slack_needs_a_constraint(corpus):
     with pytest.raises(pyromt.UserError, match="goes with --softmax-constraint"):
         pyromt.find("rnn")(corpus.vocabulary, softmax_slack=0.5)
+
+
+def test_the_mean_softmax_is_that_of_the_real_positions(corpus, small):
+    system = pyromt.find("transformer")(corpus.vocabulary, **small)
+    assert system.mean_softmax(*(side[:70] for side in corpus.sides)).sum() == pytest.approx(1)
+
+
+def test_a_constraint_that_never_began_is_reported(files, small, tmp_path, messages):
+    pyromt.fit("transformer", tmp_path / "run", steps=2, softmax_constraint="mm", **files | small)
+    assert "before the softmax constraint began" in messages.text

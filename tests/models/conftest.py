@@ -1,7 +1,7 @@
 import pytest
 
 import pyromt
-from pyromt import Corpus
+from pyromt import Corpus, Treebank
 from pyromt.train.options import Training
 
 # Every prior with every guide that fits it. The two systems share that code, so each takes half.
@@ -13,7 +13,9 @@ PAIRINGS = [
     ("aevnmt", {"prior": "vamp", "components": 3, "guide_reads": "pair"}),
     ("aevnmt", {"prior": "hardkuma", "feed": "inputs", "ibm1_weight": 0.1}),
     ("aevnmt", {"prior": "mog", "guide": "mixture", "mixture": "sampled", "architecture": "rnn"}),
+    ("rnng", {"guide": "rnng"}),
 ]
+NARROW = {"grammar_width": 32}
 CASES = [(name, {}) for name in sorted(pyromt.catalogue())] + PAIRINGS
 
 
@@ -36,13 +38,15 @@ def small(small, request):
 
 
 @pytest.fixture
-def files(files, request):
+def files(files, tree_files, request):
     """As many as the system trains on."""
     sides = (
         pyromt.find(request.getfixturevalue("name")).sides
         if "name" in request.fixturenames
         else "xy"
     )
+    if sides == ("TREES",):
+        return tree_files
     return {split: paths[: len(sides)] for split, paths in files.items()}
 
 
@@ -59,6 +63,8 @@ def corpus(corpus, request):
     """In the vocabulary that the system needs."""
     if "name" in request.fixturenames:
         system = pyromt.find(request.getfixturevalue("name"))
+        if system.sides == ("TREES",):
+            return Treebank(Treebank.demo("test").trees[:200])
         if not isinstance(corpus.vocabulary, system.Vocabulary):
             return system.prepare(Corpus(*corpus.sides))
         if len(system.sides) == 1:
@@ -68,4 +74,6 @@ def corpus(corpus, request):
 
 @pytest.fixture
 def build(name, corpus, small, usable):
-    return lambda **settings: pyromt.find(name)(corpus.vocabulary, **usable(small | settings))
+    return lambda **settings: pyromt.find(name)(
+        corpus.vocabulary, **usable(small | NARROW | settings)
+    )

@@ -12,6 +12,7 @@ from pyro.poutine.util import prune_subsample_sites
 
 import pyromt
 from pyromt.data.symbols import EOS, PAD
+from pyromt.systems.parsing import TreeSystem
 from pyromt.systems.text import TextSystem
 from pyromt.train.run import weights_of
 
@@ -28,8 +29,14 @@ def mean_score(system, corpus):
 def last_site(system):
     """The name of its last text's site, and its model with that text left to be drawn."""
     if len(system.sides) == 1:
-        return "x", poutine.uncondition(system.model)
+        return "y" if isinstance(system, TreeSystem) else "x", poutine.uncondition(system.model)
     return "y", lambda batch: system.model(batch.without_target())
+
+
+def backwards(line):
+    if isinstance(line, pyromt.Tree):
+        return replace(line, words=line.words[::-1])
+    return " ".join(line.split()[::-1])
 
 
 def assert_same_weights(one, other):
@@ -44,7 +51,7 @@ def test_learns_under_pyros_own_svi(build, corpus):
             svi.step(batch)
     first, *others = (side[:20] for side in corpus.sides)
     # Other sources for the targets, or a lone text's words backwards.
-    spoiled = first[::-1] if others else [" ".join(line.split()[::-1]) for line in first]
+    spoiled = first[::-1] if others else [*map(backwards, first)]
     spoiled_score = torch.tensor(system.score(spoiled, *others)).mean()
     assert mean_score(system, corpus) > max(before / 1.5, spoiled_score + 10)
 
@@ -70,6 +77,19 @@ def test_resumes_exactly(name, files, small, usable, tmp_path):
     assert_same_weights(*(pyromt.load(run, checkpoint="last") for run in (whole, parts)))
 
 
+@pytest.mark.slow
+def test_starts_from_another_run(name, build, files, tmp_path):
+    first = pyromt.save(system := build(dropout=0.25), tmp_path / "first")
+    options = files | {"start": first, "steps": 1, "device": "cpu"}
+    if "start" in system.unused_options:
+        with pytest.raises(pyromt.UserError, match="no use for --start"):
+            pyromt.fit(name, tmp_path / "second", **options)
+        return
+    second = pyromt.load(pyromt.fit(name, tmp_path / "second", learning_rate=1e-9, **options))
+    assert getattr(second.settings, "dropout", 0.25) == 0.25
+    torch.testing.assert_close(weights_of(second.cpu()), weights_of(system))
+
+
 def test_saves_and_loads(build, corpus, tmp_path):
     system = build(dropout=0.25)
     notebook_svi(system).step(next(corpus.batches(256)))
@@ -82,7 +102,8 @@ def test_saves_and_loads(build, corpus, tmp_path):
 def test_padding_changes_neither_the_loss_nor_its_gradient(build, corpus):
     system, batch = build().double().eval(), next(corpus.batches(512))
     target = None if batch.target is None else F.pad(batch.target, (0, 5))
-    padded = replace(batch, source=F.pad(batch.source, (0, 3)), target=target)
+    source = F.pad(batch.source.transpose(1, -1), (0, 3)).transpose(1, -1)
+    padded = replace(batch, source=source, target=target)
     results, drawn = [], prune_subsample_sites(poutine.trace(system.guide).get_trace(batch))
     for each in (batch, padded):
         pyro.set_rng_seed(0)
@@ -116,7 +137,9 @@ def test_predictive_draws_whole_sentences(build, corpus):
 
 def test_the_text_is_an_observed_site(build, corpus):
     system, batch = build().eval(), next(corpus.batches(64))
-    if not isinstance(system, TextSystem):  # without a target, an aligner takes the source's length
+    if hasattr(system, "align") and not isinstance(
+        system, TextSystem
+    ):  # without a target, an aligner takes the source's length
         batch = replace(batch, target=batch.source)
     (site, unobserved), log_probs = last_site(system), []
     for model in (system.model, poutine.condition(unobserved, {site: batch.last_side})):
@@ -131,6 +154,7 @@ def test_diverged_weights_get_a_message_instead_of_results(build, corpus):
     for parameter in system.parameters():
         parameter.detach().fill_(torch.nan)
     uses = [("translate", [sides[0]], {}), ("translate", [sides[0]], {"samples": 2})]
+    uses += [("evaluate", sides, {})] if isinstance(system, TreeSystem) else []
     uses += [("sample", [], {}), ("codes", sides, {})] if hasattr(system, "sample") else []
     for method, arguments, options in [*uses, ("score", sides, {}), ("align", sides, {})]:
         if hasattr(system, method):

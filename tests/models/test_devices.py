@@ -9,13 +9,16 @@ from pyro.infer import SVI
 from pyro.poutine.util import prune_subsample_sites
 
 import pyromt
-from pyromt import Corpus
+from pyromt import Corpus, Treebank
 from pyromt.infer import FusedAdamW
 
 
 @pytest.fixture
 def batch(corpus, name):
     """With monolingual text, for a system that learns from it."""
+    if isinstance(corpus, Treebank):
+        text = [tree.sentence for tree in corpus.trees] if name == "rnng" else None
+        return next(Treebank(corpus.trees, text).batches(256))
     sides = dict(zip(("source", "target"), map(Corpus, corpus.sides), strict=False))
     monolingual = sides if pyromt.find(name).learns_from_monolingual else None
     return next(Corpus(*corpus.sides, monolingual=monolingual).encode(corpus.vocabulary).batches())
@@ -75,8 +78,8 @@ def test_a_gpu_gives_the_cpus_loss_and_gradient(build, batch, precision, toleran
 
 @pytest.mark.cuda
 def test_a_step_waits_for_the_gpu_once(name, build, batch):
-    if name in ("hmm", "ibm1"):
-        pytest.skip("its kernels, or Pyro's enumeration, read from the device")
+    if name in ("hmm", "ibm1", "crf_parser", "rnng_parser", "rnng"):
+        pytest.skip("its kernels, its stacks, or Pyro's enumeration, read from the device")
     svi, batch = svi_for(build().cuda()), batch.to("cuda")
     with pyro.validation_enabled(False), warnings.catch_warnings(record=True) as waits:
         svi.step(batch)  # the first also fills caches

@@ -9,6 +9,7 @@ EOLE = "eole==0.6.4"
 CTRANSLATE2 = "ctranslate2==4.9.5"
 EFLOMAL = "eflomal==2.0.0"
 FASTCHRF = "fastchrf==0.2.1"
+CHARTS = ("torch-struct==0.5", "supar==1.1.4")
 # What Eole's trainer imports. Its declared requirements add servers, spaCy and audio codecs.
 EOLE_IMPORTS = (
     "aiohttp==3.14.5",
@@ -24,7 +25,11 @@ EOLE_IMPORTS = (
     "torch-optimi==0.3.3",
 )
 # torch goes first and stays pinned, or pip may replace it with gigabytes of CUDA builds.
-INSTALLS = ((TORCH,), (TORCH, CTRANSLATE2, EFLOMAL, FASTCHRF, *EOLE_IMPORTS), ("--no-deps", EOLE))
+INSTALLS = (
+    (TORCH,),
+    (TORCH, CTRANSLATE2, EFLOMAL, FASTCHRF, *EOLE_IMPORTS),
+    ("--no-deps", EOLE, *CHARTS),
+)
 
 
 def python(folder: Path) -> Path:
