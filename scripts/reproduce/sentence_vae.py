@@ -1,13 +1,12 @@
 """Sentence VAEs beside the language model with their decoder, at equal steps on Penn Treebank."""
 
-import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tyro
-from tables import Row, Tables, print_rows
+from tables import Row, Tables, perplexity, print_rows
 
 from pyromt.data.text import read_lines
 from pyromt.metrics.bootstrap import paired_difference
@@ -57,18 +56,14 @@ class Treebank(Tables):
         counts = {name: np.stack([each["scores"], words], 1) for name, each in results.items()}
         for row in ROWS:
             result, own = results[row.name], counts[row.name]
-            change = row.baseline and paired_difference(_perplexity, own, counts[row.baseline])
+            change = row.baseline and paired_difference(perplexity, own, counts[row.baseline])
             latent = [f"{round(result[key], 1):g}" if key in result else "" for key in COLUMNS]
-            lines.append([row.name, f"{_perplexity(own.sum(0)):.1f}", change or "", *latent])
+            lines.append([row.name, f"{perplexity(own.sum(0)):.1f}", change or "", *latent])
         print_rows(["System", "Perplexity", "Change (95% interval)", *COLUMNS.values()], lines)
 
     def _test(self, system: Any) -> dict[str, Any]:
         lines = self.lines("test")
         return system.validate(lines) | {"scores": system.score(lines, samples=self.samples)}
-
-
-def _perplexity(sums: np.ndarray) -> float:
-    return math.exp(-sums[0] / sums[1])
 
 
 if __name__ == "__main__":

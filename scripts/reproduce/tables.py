@@ -1,6 +1,7 @@
 """What all the tables share: rows that are fitted side by side, and fitted only once."""
 
 import json
+import math
 import multiprocessing
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -71,6 +72,11 @@ def write(sides: Iterable[Iterable[str]], stem: Path) -> list[Path]:
     for file, lines in zip(files, sides, strict=True):
         file.write_bytes("".join(f"{line}\n" for line in lines).encode())
     return files
+
+
+def perplexity(sums: Any) -> float:
+    """From a total log-probability and a number of words."""
+    return math.exp(-sums[0] / sums[1])
 
 
 def print_rows(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
