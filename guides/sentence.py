@@ -13,6 +13,8 @@ from torch import Tensor, nn
 from pyromt.distributions import HardKuma
 from pyromt.distributions.latents import Bit
 from pyromt.distributions.mixture import GaussianMixture
+from pyromt.distributions.sparse import SparseKind, log_or, sparse_bits, sparsemax
+from pyromt.nn.attention import HIDDEN
 from pyromt.nn.layers import Embedding
 from pyromt.nn.layout import Layout
 from pyromt.nn.recurrent import BiLSTM
@@ -33,8 +35,13 @@ class SentenceGuide(nn.Module):
         family: Family = "gaussian",
         components: int = 4,
         texts: int = 1,
+        sparse: SparseKind | None = None,
+        support: int = 10,
     ) -> None:
+        """`sparse` makes a sparse distribution of the bits, or of the mixture's weights."""
         super().__init__()
+        self.sparse: SparseKind | None = sparse
+        self.support = support
         check("guide", family, Family)
         width, hidden = embedding.table.shape[1], max(_HIDDEN, dimensions)
         self.words, self.family, self.dimensions = embedding.words, family, dimensions
@@ -58,6 +65,8 @@ class SentenceGuide(nn.Module):
         ]
         outputs = self.head(torch.cat(means, dim=1))
         match self.family:
+            case "bernoulli" if self.sparse:
+                return sparse_bits(outputs, self.sparse, self.support)
             case "bernoulli":
                 return Bit(logits=outputs).to_event(1)
             case "hardkuma":
@@ -65,7 +74,8 @@ class SentenceGuide(nn.Module):
                 return HardKuma(*(0.1 + 1.9 * (outputs - 2).sigmoid()).chunk(2, 1)).to_event(1)
             case "mixture":
                 each = outputs.unflatten(1, (-1, 2 * self.dimensions + 1))
-                return GaussianMixture(each[..., 0], *_location_and_scale(each[..., 1:]))
+                logits = log_or(sparsemax(each[..., 0]), HIDDEN) if self.sparse else each[..., 0]
+                return GaussianMixture(logits, *_location_and_scale(each[..., 1:]))
             case _:
                 return Normal(*_location_and_scale(outputs)).to_event(1)
 

@@ -20,7 +20,7 @@ from pyromt.infer import (
     Objective,
     SampleComponent,
     ScoreFunction,
-    SumComponents,
+    SumSupport,
     Term,
 )
 from pyromt.nn.feed import Entry
@@ -42,6 +42,11 @@ _FITTING: dict[str, tuple[str, tuple[Any, ...]]] = {
     "bernoulli": ("bits", ("bernoulli",)),
     "hardkuma": ("values that are 0, 1 or between", ("hardkuma",)),
 }
+_ESTIMATORS: dict[Any, tuple[Any, ...]] = {
+    "mixture": ("exact", "sampled", "sparsemax"),
+    "bernoulli": ("sampled", "topk", "sparsemap"),
+}
+_SPARSE: dict[Any, Any] = {"sparsemax": "topk", "topk": "topk", "sparsemap": "sparsemap"}
 _WEAK = {"bow": WeakGenerator, "nonar": NonAutoregressive}
 _USUAL_RATE, _USUAL_LENGTH = 5.0, 20.0
 
@@ -60,8 +65,11 @@ class SpaceSettings(SystemSettings):
     """The guide's family. By default the simplest that fits the prior."""
     guide_components: Count | None = None
     """Components of --guide mixture. By default 4."""
-    mixture: Literal["exact", "sampled"] | None = None
-    """Whether training sums over the components of --guide mixture, the default, or draws one."""
+    estimator: Literal["exact", "sampled", "sparsemax", "topk", "sparsemap"] | None = None
+    """The gradient for what is discrete. --guide mixture: exact (the default), sampled or
+    sparsemax. --prior bernoulli: sampled (the default), topk or sparsemap."""
+    support: Count | None = None
+    """The most bit vectors of --estimator topk. By default 10."""
     feed: Entry = "output"
     """Where z enters: the output layer, the first state as in the papers, or every input too."""
     min_rate: Weight | None = None
@@ -90,7 +98,12 @@ class SpaceSettings(SystemSettings):
         self._fill("components", 100, self.prior in ("mog", "vamp"), "--prior mog or vamp")
         self._fill("pseudo_length", None, self.prior == "vamp", "--prior vamp")
         self._fill("guide_components", 4, self.guide == "mixture", "--guide mixture")
-        self._fill("mixture", "exact", self.guide == "mixture", "--guide mixture")
+        estimators = _ESTIMATORS.get(self.guide, (None,))
+        discrete = "--guide mixture or --prior bernoulli"
+        self._fill("estimator", estimators[0], self.guide in _ESTIMATORS, discrete)
+        if self.estimator not in estimators:
+            raise UserError(f"--guide {self.guide} takes --estimator {' or '.join(estimators)}.")
+        self._fill("support", 10, self.estimator == "topk", "--estimator topk")
         self._fill("weak_gain", usual_rate, weak, "--weak")
         if self.min_rate is None:
             self.min_rate = 0.0 if self.free_bits or self.anneal_steps or weak else usual_rate
@@ -117,6 +130,7 @@ class LatentSpace(nn.Module):
     def __init__(self, settings: SpaceSettings, embedding: Embedding, texts: int = 1) -> None:
         super().__init__()
         self.settings, (vocabulary, width) = settings, embedding.table.shape
+        self.texts = texts
         self.posterior = self.new_guide(embedding, texts)
         self.prior_network = self._new_prior(width, texts)
         names = [name for name in _WEAK if settings.weak in (name, "both")]
@@ -126,9 +140,11 @@ class LatentSpace(nn.Module):
         return once(self.prior_network)
 
     def new_guide(self, embedding: Embedding, texts: int = 1) -> SentenceGuide:
+        """One that reads fewer texts predicts the guide's draws, so it is never sparse."""
         settings: Any = self.settings
         shape = settings.dimensions, settings.guide, settings.guide_components or 1
-        return SentenceGuide(embedding, *shape, texts)
+        sparse = _SPARSE.get(settings.estimator) if texts == self.texts else None
+        return SentenceGuide(embedding, *shape, texts, sparse, settings.support or 1)
 
     def elbo(self, *own: Term, rewards: tuple[str, ...] = ("log_p.x",), **options: Any) -> ELBO:
         """The model's `own` terms come first. `rewards` are the parts that depend on z."""
@@ -136,18 +152,17 @@ class LatentSpace(nn.Module):
         for name in self.weak:
             terms.append(Extra(f"without_z.{name}", partial(self._without_latent, name)))
             terms.append(Extra(f"gain.{name}", partial(self._gain, name), weight=0))
-        if settings.mixture == "exact":
-            terms.append(SumComponents("z"))
+        if settings.estimator not in (None, "sampled"):
+            terms.append(SumSupport("z", broadcast=settings.feed == "output"))
         if settings.free_bits:
             terms.append(FreeBits("z", settings.free_bits))
         if settings.min_rate:
             terms.append(MinimumRate("z", settings.min_rate))
         terms += [Constraint(n, f"gain.{n}", at_least=settings.weak_gain) for n in self.weak]
         rewards += tuple(f"gain.{name}" for name in self.weak)
-        if settings.guide == "bernoulli":
-            terms.append(ScoreFunction("z", *rewards, self_critic=True))
-        elif settings.mixture == "sampled":
-            terms.append(SampleComponent("z", *rewards, self_critic=True))
+        if settings.estimator == "sampled":
+            estimator = ScoreFunction if settings.guide == "bernoulli" else SampleComponent
+            terms.append(estimator("z", *rewards, self_critic=True))
         return ELBO(*terms, **{"max_plate_nesting": 1} | options)
 
     def _without_latent(self, name: str, objective: Objective) -> Tensor:

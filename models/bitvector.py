@@ -10,6 +10,7 @@ of words, so they are rewarded by that word alone.
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Literal
 
 import pyro
@@ -22,8 +23,8 @@ from pyromt.data.batch import Batch
 from pyromt.data.symbols import EOS
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.distributions import SoftmaxWord
-from pyromt.distributions.links import bits, chance_of_link, gates
-from pyromt.infer import ELBO, PPO, Annealing, ScoreFunction, Term
+from pyromt.distributions.links import bits, chance_of_link, few_bits, gates
+from pyromt.infer import ELBO, PPO, Annealing, ScoreFunction, SumSupport, Term
 from pyromt.settings import Count, Natural
 from pyromt.systems.link_priors import LinkPrior, PriorSettings
 from pyromt.systems.pieces import PieceAligner, each_word, importance_sampled
@@ -31,11 +32,16 @@ from pyromt.train.run import load
 
 from ..guides.links import LinkScores, Reader
 
+Estimator = Literal["reinforce", "baseline", "self-critic", "ppo", "hardkuma", "topk", "sparsemap"]
+
 
 @dataclass(kw_only=True)
 class LinkSettings(PriorSettings):
-    estimator: Literal["reinforce", "baseline", "self-critic", "ppo", "hardkuma"] = "self-critic"
-    """The guide's gradient. Each of the first four adds to the one before."""
+    estimator: Estimator = "self-critic"
+    """The guide's gradient. Each of the first four adds to the one before. The last two sum
+    exactly over a sparse guide."""
+    support: Count = 10
+    """The most sets of links that `topk` gives a word."""
     combine: Literal["mean", "sum"] = "mean"
     """How the linked words' embeddings are joined."""
     standardise: bool = False
@@ -68,7 +74,9 @@ class BitVector(PieceAligner):
         if self.settings.hmm is not None:
             self.parts["hmm"] = load(self.settings.hmm, device="cpu")
         self.link_prior = LinkPrior(self.settings, vocabulary, self.parts.get("hmm"))
-        self.family = gates if self.settings.estimator == "hardkuma" else bits
+        self.family: Any = gates if (estimator := self.settings.estimator) == "hardkuma" else bits
+        if estimator in ("topk", "sparsemap"):
+            self.family = partial(few_bits, estimator, self.settings.support)
         width = self.build_networks()
         self.unaligned = nn.Parameter(torch.zeros(width))
         self.scores = LinkScores(len(vocabulary), width)
@@ -88,7 +96,7 @@ class BitVector(PieceAligner):
             pyro.sample("a", self.posterior(*batch.pair))
 
     def elbo(self) -> ELBO:
-        return ELBO(*self.link_terms(reward="log_p.y"))
+        return ELBO(*self.link_terms(reward="log_p.y"), max_plate_nesting=2)
 
     def prior(self, source: Tensor, target: Tensor, scores: Tensor | None = None) -> Any:
         logits = self.link_prior.logits(source, target).to(self.unaligned.dtype)
@@ -114,6 +122,8 @@ class BitVector(PieceAligner):
             "standardise": settings.standardise,
         }
         estimator = ScoreFunction("a", reward, **options)
+        if settings.estimator in ("topk", "sparsemap"):
+            estimator = SumSupport("a", broadcast=True)
         if settings.estimator == "ppo":
             estimator = PPO("a", reward, extra_steps=settings.ppo_steps, **options)
         return [Annealing("a", settings.anneal_steps), estimator]

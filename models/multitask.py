@@ -62,7 +62,7 @@ class Multitask(Translator, BitVector):  # type: ignore
 
     def elbo(self) -> ELBO:
         smoothing = self.settings.smoothing("y", self.vocabulary)
-        return ELBO(*smoothing, *self.link_terms(reward="log_p.y_again"))
+        return ELBO(*smoothing, *self.link_terms(reward="log_p.y_again"), max_plate_nesting=2)
 
     def build_networks(self) -> int:
         width = self.settings.shape.width

@@ -22,7 +22,7 @@ from pyromt.data.batch import Batch
 from pyromt.data.tree_vocabulary import TreeVocabulary
 from pyromt.distributions.derivations import Generated, Yield
 from pyromt.errors import UserError
-from pyromt.infer import ELBO, Entropy, ScoreFunction
+from pyromt.infer import ELBO, Entropy, ScoreFunction, SumSupport
 from pyromt.nn.grammar import Grammar
 from pyromt.nn.sharing import once
 from pyromt.settings import Count, Share, Weight
@@ -43,15 +43,24 @@ class RNNGSettings(StackSettings):
     """In the generative model."""
     parser_weight: Weight = 10.0
     """alpha, which holds the guide to the treebank. 0 freezes a guide that --start gave."""
-    baseline: Literal["self-critic", "others"] = "self-critic"
-    """For the guide's gradient on plain text: its best tree, or a sentence's other draws."""
+    estimator: Literal["self-critic", "others", "topk", "sparsemap"] = "self-critic"
+    """The guide's gradient on plain text: REINFORCE against its best tree or against a sentence's
+    other draws, or an exact sum over a sparse CRF."""
     draws: Count = 1
-    """Trees drawn for each sentence of plain text."""
+    """Trees drawn for each sentence of plain text, by the first two."""
+    support: Count = 10
+    """The most trees that the last two sum over."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.baseline == "others" and self.draws < 2:
-            raise UserError("--baseline others needs --draws of 2 or more.")
+        if self.estimator == "others" and self.draws < 2:
+            raise UserError("--estimator others needs --draws of 2 or more.")
+        if self.sparse and (self.guide != "crf" or self.draws > 1):
+            raise UserError(f"--estimator {self.estimator} needs --guide crf, and no --draws.")
+
+    @property
+    def sparse(self) -> bool:
+        return self.estimator in ("topk", "sparsemap")
 
 
 class RNNG(TreeGenerator):
@@ -89,11 +98,16 @@ class RNNG(TreeGenerator):
     def guide(self, batch: Batch) -> None:
         self.register()
         if (text := plain_text(batch)) is not None:
+            trees, settings = self.parser(text, noisy=False), self.settings
+            if settings.sparse:
+                trees = trees.sparse(settings.estimator, settings.support)
             with self._draws(text):
-                pyro.sample("t", self.parser(text, noisy=False))
+                pyro.sample("t", trees)
 
     def elbo(self) -> ELBO:
-        critic = self.settings.baseline == "self-critic" and self.settings.parser_weight > 0
+        if self.settings.sparse:
+            return ELBO(SumSupport("t", broadcast=True), max_plate_nesting=2)
+        critic = self.settings.estimator == "self-critic" and self.settings.parser_weight > 0
         baseline = "none" if critic else "others"
         return ELBO(
             Entropy("t"),

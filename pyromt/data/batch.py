@@ -29,6 +29,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self.source)
 
+    def __getitem__(self, rows: Tensor) -> "Batch":
+        return Batch(self.source[rows], None if self.target is None else self.target[rows])
+
     @property
     def last_side(self) -> Tensor:
         """The target, or the source if there is no target."""

@@ -17,6 +17,8 @@ from pyromt.data.tree_vocabulary import chains_of
 from pyromt.data.trees import MOST_WORDS
 from pyromt.distributions.chart import draw_rows
 from pyromt.distributions.rowwise import Rowwise
+from pyromt.distributions.sparse import Atoms, Sparse, SparseKind, SparseMAP, TopKSparsemax
+from pyromt.distributions.structures import Trees
 from pyromt.distributions.trees import TreeCRF
 from pyromt.errors import Diverged
 from pyromt.nn.grammar import Grammar
@@ -63,12 +65,19 @@ class Derivations(Rowwise):
 class Generated(Derivations):
     """p(t) under a generative RNNG. The tree has its words, so this is the joint p(x, t)."""
 
-    def __init__(self, grammar: Grammar) -> None:
-        self.grammar = grammar
+    def __init__(self, grammar: Grammar, used: Tensor | None = None) -> None:
+        self.grammar, self.used = grammar, used
         super().__init__(torch.Size(), grammar.embedding.table.device)
 
+    def only(self, used: Tensor) -> "Generated":
+        """The same, but it scores only these elements, and gives the others 0."""
+        return Generated(self.grammar, used).expand(self.batch_shape)
+
     def _score(self, actions: Tensor, rows: Tensor) -> Tensor:
-        return self.grammar.log_probs(actions)
+        if self.used is None:
+            return self.grammar.log_probs(actions)
+        found = self.grammar.log_probs(actions[used := self.used.flatten()])
+        return found.new_zeros(len(used)).masked_scatter(used, found)
 
     def _derive(self, rows: Tensor, pick: Change) -> np.ndarray:
         return self.grammar.generate(len(rows), pick)
@@ -140,6 +149,18 @@ class ChartDerivations(Derivations):
     def entropy(self) -> Tensor:
         return self.crf.entropy()[self.rows]
 
+    def sparse(self, kind: SparseKind, k: int) -> Sparse:
+        """At most k trees a sentence, under the same scores."""
+
+        def find() -> Atoms:
+            family = TopKSparsemax if kind == "topk" else SparseMAP
+            charts, weights = family(Trees(self.crf), k).atoms()
+            rows = self._rows_of(weights.shape[:1])
+            actions = self._actions(charts[:, self.rows].flatten(0, -3), rows.flatten())
+            return self._padded(actions, rows.shape), weights[:, self.rows]
+
+        return Sparse(find, self.batch_shape, self.event_shape)
+
     def _score(self, actions: Tensor, rows: Tensor) -> Tensor:
         labels = {tuple(chain): label for label, chain in enumerate(self.chains, 1)}
         charts = np.zeros((len(rows), *self.crf.event_shape), np.int64)
@@ -155,7 +176,10 @@ class ChartDerivations(Derivations):
         if self.crf.diverged:
             raise Diverged
         crf = self.crf.about(rows)
-        charts = (crf.sample() if pick is _draw else crf.mode).cpu().numpy()
+        return self._actions(crf.sample() if pick is _draw else crf.mode, rows)
+
+    def _actions(self, trees: Tensor, rows: Tensor) -> np.ndarray:
+        charts = trees.cpu().numpy()
         spans, length = [[] for _ in charts], charts.shape[-1]
         # Each start's longest span comes first.
         found = (charts := charts[..., ::-1]).nonzero()

@@ -13,6 +13,7 @@ from torch.distributions import Distribution, Independent, Normal
 from pyromt.distributions.gumbel import GumbelOneHot, gumbel, one_hot_of_largest
 from pyromt.distributions.mixture import GaussianMixture
 from pyromt.distributions.rectified import HardKuma
+from pyromt.distributions.sparse import Sparse
 from pyromt.errors import UserError
 
 
@@ -59,6 +60,7 @@ def importance_draws(
     """Draws from an even mixture of proposals, and log weights that sum to about 1 under exp.
 
     Each sentence has its own seed. With shared noise, errors would not average out over a corpus.
+    A sparse first proposal has its support summed exactly, and the prior proposes the rest.
     """
     each = math.ceil(count / len(proposals))
     streams = [torch.Generator("cpu").manual_seed(seed) for seed in seeds]
@@ -67,6 +69,11 @@ def importance_draws(
         rows = [fill(like.new_empty(each, *shape, device="cpu"), generator=s) for s in streams]
         return torch.stack(rows, 1).to(like.device)
 
+    if isinstance(sparse := proposals[0], Sparse):
+        (values, weights), z = sparse.atoms(), _draws(prior, noise)
+        exact = prior.log_prob(values).where(weights != 0, -torch.inf)
+        rest = torch.where(sparse.log_prob(z).isinf(), -math.log(each), -torch.inf)
+        return torch.cat([values, z]), torch.cat([exact, rest.to(exact.dtype)])
     z = torch.cat([_draws(proposal, noise) for proposal in proposals])
     log_proposals = torch.stack([proposal.log_prob(z) for proposal in proposals])
     return z, prior.log_prob(z) - log_proposals.logsumexp(0) - math.log(each)
@@ -83,6 +90,8 @@ def _draws(distribution: Distribution, noise: Callable[..., Tensor]) -> Tensor:
         scores = base.logits + gumbel(noise(base.logits.shape[-1:], Tensor.uniform_, base.logits))
         z = base.at(scores.argmax(-1), noise(shape, Tensor.normal_, base.loc))
         return z.expand(len(z), *base.shape())
+    if isinstance(base, Sparse):
+        return base.from_uniform(noise((), Tensor.uniform_, base.atoms()[1]))
     if isinstance(base, HardKuma):
         return base.from_uniform(noise(shape, Tensor.uniform_, base.a))
     if isinstance(base, Bernoulli):

@@ -40,14 +40,21 @@ class SoftmaxWord(TorchDistribution):
     arg_constraints = {}  # noqa: RUF012  # type: ignore
     support = constraints.nonnegative_integer  # type: ignore
 
-    def __init__(self, states: Tensor, embeddings: Tensor) -> None:
-        self.states, self.embeddings = states, embeddings
+    def __init__(self, states: Tensor, embeddings: Tensor, used: Tensor | None = None) -> None:
+        self.states, self.embeddings, self.used = states, embeddings, used
         super().__init__(states.shape[:-1], validate_args=False)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "SoftmaxWord":  # type: ignore
-        return SoftmaxWord(self.states.expand(*batch_shape, -1), self.embeddings)
+        return SoftmaxWord(self.states.expand(*batch_shape, -1), self.embeddings, self.used)
+
+    def only(self, used: Tensor) -> "SoftmaxWord":
+        """The same, but it scores only these elements, and gives the others 0."""
+        return SoftmaxWord(self.states, self.embeddings, used)
 
     def log_prob(self, value: Tensor) -> Tensor:
+        if (used := self.used) is not None:
+            found = word_log_probs(self.states[used], self.embeddings, value.expand_as(used)[used])
+            return found.new_zeros(used.shape).masked_scatter(used, found)
         if value.shape == self.batch_shape and value.dim() == 2:
             layout = Layout.of(value)
             rows = word_log_probs(layout.pack(self.states), self.embeddings, layout.pack(value))

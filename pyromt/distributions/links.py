@@ -10,6 +10,8 @@ from torch import Tensor
 
 from pyromt.distributions.latents import Bit
 from pyromt.distributions.rectified import HardKuma
+from pyromt.distributions.sparse import Sparse, SparseKind, SparseMAP, TopKSparsemax
+from pyromt.distributions.structures import Bits
 
 _NULL = 0.08
 
@@ -17,6 +19,17 @@ _NULL = 0.08
 def bits(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:
     """A prior, or with `scores` a guide, which keeps to the prior where the source is padding."""
     return Bit(logits=logits if scores is None else logits + scores * real).to_event(1)
+
+
+def few_bits(
+    kind: SparseKind, k: int, logits: Tensor, scores: Tensor | None, real: Tensor
+) -> TorchDistribution:
+    """The same prior, with a sparse guide. Scores are narrowed: a lone set gets no gradient."""
+    if scores is None:
+        return bits(logits, None, real)
+    if kind == "topk":
+        return TopKSparsemax(Bits((logits / 8 + scores / 4).where(real, -torch.inf)), k)
+    return SparseMAP(Bits((logits.sigmoid() + scores / 4).where(real, -torch.inf)))
 
 
 def gates(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:
@@ -30,6 +43,8 @@ def gates(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribut
 
 def chance_of_link(links: Any) -> Tensor:
     """That a bit is on, or that a gate is not shut."""
+    if isinstance(links, Sparse):
+        return links.mean
     if isinstance(links.base_dist, Bernoulli):
         return links.base_dist.probs  # type: ignore
     return -links.base_dist.log_masses()[0].expm1()

@@ -53,6 +53,12 @@ class GaussianMixture(TorchDistribution):
         shape = self.shape(sample_shape)
         return self.at(self.draw_components(shape[:-1]), self.loc.new_empty(shape).normal_())
 
+    def atoms(self) -> tuple[Tensor, Tensor]:
+        """A reparameterised draw [K, ..., Z] from each component, and the components' weights."""
+        components = torch.arange(self.logits.shape[-1], device=self.logits.device)
+        each = ChosenComponents(self, components.expand(*self.batch_shape, -1).movedim(-1, 0))
+        return each.rsample(), each.log_weights.exp()
+
     def draw_components(self, shape: Any) -> Tensor:
         return (self.logits + gumbel_noise((*shape, self.logits.shape[-1]), self.logits)).argmax(-1)
 

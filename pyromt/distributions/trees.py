@@ -38,20 +38,20 @@ class TreeCRF(Rowwise):
         super().__init__(scores.shape[:-2], (self.words, self.words), scores.device)
         if lengths is None:
             lengths = torch.full_like(self.rows, self.words)
-        self._lengths = lengths.expand(self.batch_shape).flatten()
-        within = (self._last < self._lengths[:, None])[..., None]
-        self._scores = scores.reshape(-1, *scores.shape[-2:]).where(within, 0)
+        self.lengths = lengths.expand(self.batch_shape).flatten()
+        within = (self._last < self.lengths[:, None])[..., None]
+        self.scores = scores.reshape(-1, *scores.shape[-2:]).where(within, 0)
 
         # From here on, [spans, batch].
-        self._is_inner_word = (self._first == self._last)[:, None] & (self._lengths > 1)
-        finite = self._scores.nan_to_num(math.nan, neginf=_IMPOSSIBLE)
+        self._is_inner_word = (self._first == self._last)[:, None] & (self.lengths > 1)
+        finite = self.scores.nan_to_num(math.nan, neginf=_IMPOSSIBLE)
         self._dummies, self._labels = finite[..., DUMMY], finite[..., DUMMY + 1 :]
         self._real = self._labels.logsumexp(-1).T.contiguous()
         self._any = self._real.logaddexp(self._dummies.T.contiguous())
         self._potentials = torch.stack(
             [self._any.where(self._is_inner_word, self._real), self._any]
         )
-        self._chart = Chart(self._potentials, self._lengths, self.words)
+        self._chart = Chart(self._potentials, self.lengths, self.words)
 
     @property
     def diverged(self) -> bool:
@@ -64,19 +64,23 @@ class TreeCRF(Rowwise):
         """-inf for what is no tree: crossing brackets, no root, or a bracket past the end."""
         shape = torch.broadcast_shapes(value.shape[:-2], self.batch_shape)
         value, rows = value.expand(*shape, -1, -1), self.rows.expand(shape)
-        nodes, is_tree = _binarised(value != DUMMY, self._lengths[rows])
-        spans, labels = self._scores.shape[1:]
+        chosen, nodes, is_tree = self.parts(value, self.lengths[rows])
+        spans, labels = self.scores.shape[1:]
         cells = rows[..., None] * spans + torch.arange(spans, device=rows.device)
-        scores = self._scores.take(cells * labels + value[..., self._first, self._last])
-        total = scores.where(nodes[..., self._first, self._last], 0).sum(-1)
+        total = self.scores.take(cells * labels + chosen).where(nodes, 0).sum(-1)
         return (total - self.log_partition()).where(is_tree, -torch.inf)
+
+    def parts(self, trees: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each packed span's label and whether it is a node, and whether they make a tree."""
+        nodes, is_tree = _binarised(trees != DUMMY, lengths)
+        return trees[..., self._first, self._last], nodes[..., self._first, self._last], is_tree
 
     def marginals(self) -> Tensor:
         """The probability of each label on each span, in the shape of the scores."""
         dummies, real = self._span_marginals()
         labels = real.T[..., None] * self._labels.softmax(-1)
         packed = torch.cat([dummies.T[..., None], labels], -1)
-        return self._square(packed.transpose(1, 2)).permute(0, 2, 3, 1)[self.rows]
+        return self.square(packed.transpose(1, 2)).permute(0, 2, 3, 1)[self.rows]
 
     def entropy(self) -> Tensor:
         dummies, real = self._span_marginals()
@@ -86,10 +90,10 @@ class TreeCRF(Rowwise):
 
     @torch.no_grad()
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        rows, batch = self._rows_of(sample_shape), len(self._lengths)
+        rows, batch = self._rows_of(sample_shape), len(self.lengths)
         draws = rows.numel() // batch
         side, span, row, draw = self._chart.draw(draws).nonzero(as_tuple=True)
-        scores = self._scores[row, span].T.contiguous()
+        scores = self.scores[row, span].T.contiguous()
         scores[DUMMY].masked_fill_((side == 0) & ~self._is_inner_word[span, row], -torch.inf)
         trees = rows.new_zeros(batch, draws, self.words, self.words)
         trees[row, draw, self._first[span], self._last[span]] = draw_rows(scores.softmax(0))
@@ -102,7 +106,7 @@ class TreeCRF(Rowwise):
     @torch.no_grad()
     def top(self, k: int) -> Tensor:
         """The k likeliest trees, in order, as [k, ..., words, words]. Any beyond the last are 0."""
-        scores = self._scores.transpose(0, 1)
+        scores = self.scores.transpose(0, 1)
         real, real_labels = top(scores[..., DUMMY + 1 :], k)
         any_, any_labels = top(scores, k)
         word = self._is_inner_word[..., None]
@@ -111,7 +115,7 @@ class TreeCRF(Rowwise):
             torch.stack([any_.where(word, real), any_]),
             torch.stack([any_labels.where(word, real_labels + 1), any_labels]),
         )
-        return self._square(best.permute(2, 1, 0))[:, self.rows]
+        return self.square(best.permute(2, 1, 0))[:, self.rows]
 
     def _span_marginals(self) -> tuple[Tensor, Tensor]:
         """The probability that each span is a dummy, and that it is a constituent."""
@@ -120,7 +124,7 @@ class TreeCRF(Rowwise):
         real = (right + left * self._is_inner_word) * (self._real - self._any).exp()
         return dummies, real + left * ~self._is_inner_word
 
-    def _square(self, packed: Tensor) -> Tensor:
+    def square(self, packed: Tensor) -> Tensor:
         square = packed.new_zeros(*packed.shape[:-1], self.words, self.words)
         square[..., self._first, self._last] = packed
         return square

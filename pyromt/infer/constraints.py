@@ -103,5 +103,5 @@ def _require_gradient(site: Site) -> None:
     if site.estimator == "sampled KL" and not site.guide.has_rsample:
         raise ValueError(
             f"The KL at {site.name!r} has no gradient, so it cannot be bounded. Register it, or "
-            "for a GaussianMixture add SumComponents or SampleComponent."
+            "for a GaussianMixture add SumSupport or SampleComponent."
         )

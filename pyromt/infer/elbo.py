@@ -56,9 +56,10 @@ class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
             guide = poutine.replay(guide, self._visited[0])
             model = poutine.block(model, hide_types=["observe"])
         terms: Any = self.terms
+        run = super()._get_trace
         for term in terms:
-            guide = term.handle(guide)
-        return super()._get_trace(model, guide, args, kwargs)
+            run = partial(term.trace, run)
+        return run(model, guide, args, kwargs)
 
     def _estimate(
         self, model: Callable, guide: Callable, args: Any, kwargs: Any

@@ -13,7 +13,12 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor, nn
 from torch.distributions import kl_divergence
 
-Estimator = Literal["observed", "analytic KL", "sampled KL", "exact entropy", "sampled entropy"]
+Estimator = Literal[
+    "observed", "analytic KL", "sampled KL", "exact entropy", "sampled entropy", "exact sum"
+]
+Traces = tuple[Trace, Trace]
+Tracing = Callable[[Callable, Callable, Any, Any], Traces]
+"""From a model, a guide and their arguments to the model's trace and the guide's."""
 
 
 @dataclass
@@ -26,6 +31,7 @@ class Site:
     """The guide's distribution; None at an observed site."""
     scale: Any
     mask: Any
+    plates: set[str]
     estimator: Estimator = "observed"
     needs_score_function: bool = False
 
@@ -51,9 +57,7 @@ class Objective:
         for name in in_model | in_guide:
             p, q = in_model.get(name), in_guide.get(name)
             if p is not None and p["is_observed"]:
-                site = self.sites[name] = Site(
-                    name, p["value"], p["fn"], None, p["scale"], p["mask"]
-                )
+                site = self.sites[name] = Site(name, p["value"], p["fn"], None, *_setting(p))
                 self.add(f"log_p.{name}", _log_prob(p, site.value))
             elif q is not None:
                 self._add_latent(p, q)
@@ -95,7 +99,7 @@ class Objective:
 
     def _add_latent(self, p: Any, q: Any) -> None:
         name, value, guide = q["name"], q["value"], q["fn"]
-        site = self.sites[name] = Site(name, value, p and p["fn"], guide, q["scale"], q["mask"])
+        site = self.sites[name] = Site(name, value, p and p["fn"], guide, *_setting(q))
         site.needs_score_function = not guide.has_rsample
         try:
             kl, site.estimator = site.scaled(kl_divergence(guide, site.model)), "analytic KL"
@@ -116,9 +120,11 @@ class Term(nn.Module):
     def forward(self, objective: Objective) -> None:
         raise NotImplementedError
 
-    def handle(self, guide: Callable) -> Callable:
-        """The guide, under any effect handler that this term needs."""
-        return guide
+    def trace(
+        self, run: Tracing, model: Callable, guide: Callable, args: Any, kwargs: Any
+    ) -> Traces:
+        """Runs the model and the guide, under any effect handler that this term needs."""
+        return run(model, guide, args, kwargs)
 
     def revisit(self, objective: Objective) -> None:
         """Acts in place of `forward` in those steps, where the objective starts as the KLs."""
@@ -133,6 +139,10 @@ def _sample_sites(trace: Trace) -> dict[str, Any]:
         and not site_is_subsample(site)
         and not site.get("infer", {}).get("_deterministic")
     }
+
+
+def _setting(site: Any) -> tuple[Any, Any, set[str]]:
+    return site["scale"], site["mask"], {frame.name for frame in site["cond_indep_stack"]}
 
 
 def _log_prob(site: Any, value: Tensor) -> Tensor:

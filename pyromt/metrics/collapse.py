@@ -11,6 +11,7 @@ from pyromt.distributions.gumbel import GumbelOneHot
 from pyromt.distributions.latents import Bit, factors
 from pyromt.distributions.mixture import GaussianMixture
 from pyromt.distributions.rectified import Gate
+from pyromt.distributions.sparse import Sparse
 
 _MOST_DRAWS = 1024
 _RATE_DRAWS = 32
@@ -51,7 +52,9 @@ def usage(guides: Sequence[Distribution], prior: Distribution) -> dict[str, floa
     if isinstance(parts[0], GaussianMixture):
         shares = torch.cat([part.logits.exp() for part in parts])
         metrics["guide_components"] = _effective_number(shares)
-    if isinstance(parts[0], Bit | Gate):
+    if isinstance(parts[0], Sparse):
+        metrics["support"] = torch.cat([part.sizes for part in parts]).float().mean().item()
+    if isinstance(parts[0], Bit | Gate | Sparse):
         draws = torch.cat([q.sample() for q in guides])
         metrics |= {f"factors_at_{end}": (draws == end).float().mean().item() for end in (0, 1)}
     return metrics

@@ -9,14 +9,26 @@ PAIRINGS = [
     ("sentence_vae", {"prior": "mog", "feed": "state"}),
     ("sentence_vae", {"prior": "bernoulli", "weak": "both"}),
     ("sentence_vae", {"guide": "mixture", "guide_components": 2}),
-    ("sentence_vae", {"prior": "vamp", "components": 3, "guide": "mixture", "mixture": "sampled"}),
+    (
+        "sentence_vae",
+        {"prior": "vamp", "components": 3, "guide": "mixture", "estimator": "sampled"},
+    ),
     ("aevnmt", {"prior": "vamp", "components": 3, "guide_reads": "pair"}),
     ("aevnmt", {"prior": "hardkuma", "feed": "inputs", "ibm1_weight": 0.1}),
-    ("aevnmt", {"prior": "mog", "guide": "mixture", "mixture": "sampled", "architecture": "rnn"}),
+    ("aevnmt", {"prior": "mog", "guide": "mixture", "estimator": "sampled", "architecture": "rnn"}),
     ("rnng", {"guide": "rnng"}),
+]
+SPARSE = [
+    ("sentence_vae", {"prior": "bernoulli", "estimator": "sparsemap", "dimensions": 8}),
+    ("aevnmt", {"prior": "bernoulli", "estimator": "topk", "support": 3, "feed": "inputs"}),
+    ("aevnmt", {"guide": "mixture", "estimator": "sparsemax"}),
+    ("bitvector", {"estimator": "topk", "support": 4}),
+    ("bitvector", {"estimator": "sparsemap"}),
+    ("rnng", {"estimator": "topk", "support": 3}),
 ]
 NARROW = {"grammar_width": 32}
 CASES = [(name, {}) for name in sorted(pyromt.catalogue())] + PAIRINGS
+CASES += [pytest.param(case, marks=pytest.mark.slow) for case in SPARSE]
 
 
 @pytest.fixture(params=CASES, ids=lambda case: "-".join(map(str, [case[0], *case[1].values()])))

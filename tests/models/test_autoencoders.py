@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from functools import partial
 
 import pyro
 import pytest
@@ -15,7 +14,7 @@ import pyromt
 from pyromt import Batch, Corpus
 from pyromt.data.symbols import EOS, PAD
 from pyromt.distributions.latents import factors
-from pyromt.infer import ELBO, Constraint, MinimumRate, SampleComponent, SumComponents
+from pyromt.infer import ELBO, Constraint, MinimumRate, SampleComponent, SumSupport
 from pyromt.metrics.collapse import rate, usage
 from pyromt.models.aevnmt import AEVNMT
 from pyromt.models.sentence_vae import SentenceVAE
@@ -122,35 +121,33 @@ def test_with_four_bits_the_expected_score_function_gradient_is_the_enumerated_o
     assert_close(expected, exact, atol=1e-6, rtol=1e-5)
 
 
-@pytest.mark.parametrize("estimator", [SumComponents, partial(SampleComponent, baseline="none")])
-def test_a_mixture_guides_gradient_under_a_minimum_rate_equals_quadratures(estimator):
+@pytest.mark.parametrize("how", ["repeated", "broadcast", "sampled"])
+def test_a_mixture_guides_gradient_under_a_minimum_rate_equals_quadratures(how):
     """On z ~ N(0, 1), y ~ N(z, 1)."""
     leaves = [torch.tensor(x, requires_grad=True) for x in ([0.5, -0.5], [-1.0, 1.5], [0.5, 0.8])]
-    count, y = 200_000, torch.tensor(1.0)
+    count, y = 200_000, torch.ones(200_000)
 
     def mixture():
         return pyromt.distributions.GaussianMixture(leaves[0], *(x[:, None] for x in leaves[1:]))
 
-    def model():
-        with pyro.plate("sentences", count):
+    def model(y):
+        with pyro.plate("sentences", len(y)):
             z = pyro.sample("z", Normal(torch.zeros(1), 1).to_event(1))
             pyro.sample("y", Normal(z[..., 0], 1), obs=y)
 
-    def guide():
-        with pyro.plate("sentences", count):
+    def guide(y):
+        with pyro.plate("sentences", len(y)):
             pyro.sample("z", mixture())
 
     z = GRID.float()
     log_q = mixture().log_prob(z[:, None])
     kl = (1 - math.log(2)) * (log_q - Normal(0, 1).log_prob(z))
-    exact = torch.trapezoid(log_q.exp() * (kl - Normal(z, 1).log_prob(y)), z)
+    exact = torch.trapezoid(log_q.exp() * (kl - Normal(z, 1).log_prob(y[0])), z)
     bound = MinimumRate("z", 5, damping=0)
-    terms = (
-        [estimator("z"), bound]
-        if estimator is SumComponents
-        else [bound, estimator("z", "log_p.y")]
-    )
-    loss = ELBO(*terms, max_plate_nesting=1).differentiable_loss(model, guide) / count
+    terms = [SumSupport("z", broadcast=how == "broadcast"), bound]
+    if how == "sampled":
+        terms = [bound, SampleComponent("z", "log_p.y", baseline="none")]
+    loss = ELBO(*terms, max_plate_nesting=1).differentiable_loss(model, guide, y) / count
     assert_close(*(torch.autograd.grad(each, leaves) for each in (loss, exact)), atol=0.015, rtol=0)
 
 
@@ -207,7 +204,8 @@ def test_a_pairing_trains_every_weight_or_is_refused_with_the_reason(tiny, kind,
     ("settings", "message"),
     [
         ({"components": 100}, "--components goes with --prior mog or vamp"),
-        ({"mixture": "sampled"}, "--mixture goes with --guide mixture"),
+        ({"estimator": "sampled"}, "--estimator goes with --guide mixture"),
+        ({"prior": "bernoulli", "estimator": "exact"}, "takes --estimator sampled or topk"),
         ({"weak_gain": 3}, "--weak-gain goes with --weak"),
         ({"prior": "bernoulli", "dimensions": 4, "min_rate": 3}, "hold about 2.8 nats"),
     ],

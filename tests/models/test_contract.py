@@ -12,6 +12,7 @@ from pyro.poutine.util import prune_subsample_sites
 
 import pyromt
 from pyromt.data.symbols import EOS, PAD
+from pyromt.distributions.sparse import Sparse
 from pyromt.systems.parsing import TreeSystem
 from pyromt.systems.text import TextSystem
 from pyromt.train.run import weights_of
@@ -108,7 +109,8 @@ def test_padding_changes_neither_the_loss_nor_its_gradient(build, corpus):
     for each in (batch, padded):
         pyro.set_rng_seed(0)
         guide = system.guide
-        if "a" in drawn:  # links have a padded shape, so the same seed would draw others
+        if "a" in drawn and not isinstance(drawn.nodes["a"]["fn"], Sparse):
+            # Links have a padded shape, so the same seed would draw others.
             links = drawn.nodes["a"]["value"]
             drawn.nodes["a"]["value"] = links if each is batch else F.pad(links, (0, 3, 0, 5))
             guide = poutine.replay(guide, drawn)

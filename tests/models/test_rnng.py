@@ -137,7 +137,7 @@ def test_batched_scores_are_those_of_one_tree_at_a_time(composition):
 @pytest.mark.parametrize("guide", ["crf", "rnng"])
 @pytest.mark.parametrize(("baseline", "draws"), [("self-critic", 1), ("others", 4)])
 def test_the_elbo_and_its_gradient_are_unbiased(guide, baseline, draws):
-    system, copies = build(guide=guide, baseline=baseline, draws=draws), 4000 // draws
+    system, copies = build(guide=guide, estimator=baseline, draws=draws), 4000 // draws
     system.grammar.most_open = 4
     support = padded(derivations(WORDS[0, :, 0].tolist(), 4))
     support = support[system.parser(WORDS).log_prob(support).isfinite()]
