@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 from pyro.distributions import Normal, TorchDistribution
-from torch import nn
+from torch import Tensor, nn
 
 from pyromt.nn.transformer import Encoding
 
@@ -18,7 +18,10 @@ class Gaussian(nn.Module):
         self.scale = nn.Linear(width, dimensions)
 
     def forward(self, *texts: Encoding) -> TorchDistribution:
-        hidden = self.hidden(torch.cat([text.mean() for text in texts], dim=1)).tanh()
+        return self.given_means([text.mean() for text in texts])
+
+    def given_means(self, means: list[Tensor]) -> TorchDistribution:
+        hidden = self.hidden(torch.cat(means, dim=1)).tanh()
         return Normal(self.loc(hidden), F.softplus(self.scale(hidden)) + 1e-4).to_event(1)
 
     def standard(self) -> TorchDistribution:

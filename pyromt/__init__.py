@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from analysis.report.job import report
     from pyromt.data.batch import Batch
+    from pyromt.data.contrastive import read_contrastive
     from pyromt.data.corpus import Corpus
+    from pyromt.data.documents import Documents
+    from pyromt.data.examples import Examples
     from pyromt.data.treebank import Treebank
     from pyromt.data.trees import Tree, read_trees
     from pyromt.decode.mbr import mbr
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
 __all__ = [
     "Batch",
     "Corpus",
+    "Documents",
+    "Examples",
     "Tree",
     "Treebank",
     "UserError",
@@ -32,6 +37,7 @@ __all__ = [
     "fit",
     "load",
     "mbr",
+    "read_contrastive",
     "read_trees",
     "report",
     "save",
@@ -45,6 +51,8 @@ if not (Path(__file__).parent / "models").is_dir():
 _HOMES = {
     "Batch": "data.batch",
     "Corpus": "data.corpus",
+    "Documents": "data.documents",
+    "Examples": "data.examples",
     "Tree": "data.trees",
     "Treebank": "data.treebank",
     "UserError": "errors",
@@ -56,6 +64,7 @@ _HOMES = {
     "fit": "train.job",
     "load": "train.run",
     "mbr": "decode.mbr",
+    "read_contrastive": "data.contrastive",
     "read_trees": "data.trees",
     "report": "analysis.report.job",
     "save": "train.run",

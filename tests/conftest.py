@@ -4,7 +4,7 @@ import pyro
 import pytest
 import torch
 
-from pyromt import Corpus
+from pyromt import Corpus, Documents, Examples
 from pyromt.data.demo import sentences
 from pyromt.messages import log
 
@@ -42,6 +42,12 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
+def documents():
+    """40 synthetic documents. Shared, so leave them as they are."""
+    return Documents.demo("valid").encode(500)
+
+
+@pytest.fixture(scope="session")
 def files(tmp_path_factory):
     """`train` and `valid` options for `fit`: 200 and 8 synthetic pairs."""
     folder, pairs = tmp_path_factory.mktemp("text"), sentences("test")
@@ -59,4 +65,14 @@ def tree_files(tmp_path_factory):
     folder, trees = tmp_path_factory.mktemp("trees"), [pair.tree for pair in sentences("test")]
     (folder / "train").write_text("\n".join(trees[:200]))
     (folder / "valid").write_text("\n".join(trees[200:208]))
+    return {split: [str(folder / split)] for split in ("train", "valid")}
+
+
+@pytest.fixture(scope="session")
+def labelled_files(tmp_path_factory):
+    """The same for a classifier."""
+    folder, (texts, labels) = tmp_path_factory.mktemp("labelled"), Examples.demo("test").sides
+    lines = [f"{label}\t{text}" for text, label in zip(texts, labels, strict=True)]
+    (folder / "train").write_text("\n".join(lines[:200]))
+    (folder / "valid").write_text("\n".join(lines[200:208]))
     return {split: [str(folder / split)] for split in ("train", "valid")}

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numba
 import numpy as np
 
-from pyromt.data.batch import Encoded
+from pyromt.data.encoded import Encoded
 
 _EVENTS_AT_ONCE = 2**22
 

@@ -26,7 +26,7 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
-from pyromt.data.batch import Encoded
+from pyromt.data.encoded import Encoded
 
 from .counting import events
 from .histograms import HistogramModel, Histograms, by_line

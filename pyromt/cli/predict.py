@@ -1,5 +1,6 @@
 """Commands that use a saved run."""
 
+import json
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, field, replace
@@ -11,11 +12,12 @@ from tyro.conf import Positional, arg
 
 from pyromt.cli.flags import given, parse
 from pyromt.cli.results import print_metrics
-from pyromt.data.text import read_lines
+from pyromt.data.contrastive import read_contrastive
+from pyromt.data.text import read_ids, read_lines
 from pyromt.decode.options import Decoding, Linking
 from pyromt.errors import UserError
 from pyromt.metrics.alignment import GoldLayout
-from pyromt.settings import Precision
+from pyromt.settings import Precision, flag
 
 
 @dataclass(kw_only=True)
@@ -54,7 +56,14 @@ class WithRun:
 
 
 @dataclass(kw_only=True)
-class WithDecoding(WithRun):
+class WithDocuments(WithRun):
+    documents: str | None = None
+    """For a document system: each line's document id, then a tab and any section heading. Without
+    it, a blank line ends a document."""
+
+
+@dataclass(kw_only=True)
+class WithDecoding(WithDocuments):
     precision: Precision = "auto"
     """By default bfloat16 where the hardware has it."""
     decoding: Decoding = field(default_factory=Decoding)
@@ -93,7 +102,17 @@ class Parse(WithProposal):
 
 
 @dataclass(kw_only=True)
-class Score(WithProposal):
+class Classify(WithRun):
+    """Give each text's label, a tab, and the text with its rationale marked."""
+
+    file: Positional[Annotated[str, arg(metavar="[FILE]")]] = "-"
+    """One text a line. By default stdin."""
+    json: bool = False
+    """Print an object a line, with the label's probability and each word's gate."""
+
+
+@dataclass(kw_only=True)
+class Score(WithDocuments, WithProposal):
     """Give log p(target | source) in nats for each pair of lines, or log p(line)."""
 
     files: Positional[Annotated[tuple[str, ...], arg(metavar="FILE [TARGET]")]] = ("-",)
@@ -110,21 +129,27 @@ class Evaluate(WithDecoding, WithProposal):
 
     files: Positional[Annotated[tuple[str, ...], arg(metavar="SOURCE REFERENCE ...")]]
     """The source, then one or more references. For an aligner: source, target and gold links.
-    For a language model: one text. For a parser or rnng: files and folders of trees."""
+    For a language model: one text. For a parser or rnng: files and folders of trees.
+    For rationale: labelled text."""
     latent_samples: int | None = None
     """Draws that marginalise a latent variable. By default 64, 256 for one text, or 100 trees."""
     linking: Linking = field(default_factory=Linking)
     layout: GoldLayout = field(default_factory=GoldLayout)
     tokeniser: Literal["13a", "intl", "zh", "char", "none"] | None = None
     """BLEU's tokeniser. By default one that fits the references' script."""
+    contrastive: bool = False
+    """The files are a contrastive set: a .json file, a folder, or four files of right and wrong."""
     json: bool = False
     """Print one JSON object."""
 
 
 def translate_(arguments: list[str]) -> None:
     flags = parse(Translate, "translate", arguments)
-    candidates = flags.system("translate", precision=flags.precision).candidates
-    for translations in _answers(partial(candidates, **asdict(flags.decoding)), flags):
+    system = flags.system("translate", precision=flags.precision)
+    options = asdict(flags.decoding) | {"documents": read_ids(flags.documents, flags.encoding)}
+    for translations in _answers(
+        partial(system.candidates, **options), flags, system.reads_documents
+    ):
         for text, log_prob, _ in translations:
             print(f"{log_prob:.4f}\t{text}" if flags.scores else text)
 
@@ -136,9 +161,22 @@ def parse_(arguments: list[str]) -> None:
         print(tree or "")
 
 
+def classify_(arguments: list[str]) -> None:
+    flags = parse(Classify, "classify", arguments)
+    marks = ("\x1b[7m", "\x1b[0m") if sys.stdout.isatty() else ("[", "]")
+    for found in _answers(flags.system("classify").classifications, flags):
+        if flags.json:
+            print(
+                json.dumps(found and found._asdict() | {"words": found.words}, ensure_ascii=False)
+            )
+        else:
+            print(f"{found.label}\t{found.marked(*marks)}" if found else "")
+
+
 def score_(arguments: list[str]) -> None:
     flags = parse(Score, "score", arguments)
-    options = flags.options({"samples": flags.samples, "trees": flags.trees}, arguments)
+    options = {"samples": flags.samples, "trees": flags.trees, "documents": flags.documents}
+    options = flags.options(options, arguments)
     score = flags.system("score").score_files
     for log_prob in score(*flags.files, encoding=flags.encoding, **options):
         print(f"{log_prob:.4f}")
@@ -148,13 +186,24 @@ def evaluate_(arguments: list[str]) -> None:
     flags = parse(Evaluate, "evaluate", arguments)
     options = {"tokeniser": flags.tokeniser, "latent_samples": flags.latent_samples}
     options |= asdict(flags.decoding) | asdict(flags.linking) | asdict(flags.layout)
-    evaluate = flags.method("evaluate_files", flags.precision)
-    metrics = evaluate(*flags.files, encoding=flags.encoding, **flags.options(options, arguments))
+    options = flags.options(options | {"documents": flags.documents}, arguments)
+    if not flags.contrastive:
+        evaluate = flags.method("evaluate_files", flags.precision)
+        metrics = evaluate(*flags.files, encoding=flags.encoding, **options)
+    elif options:
+        raise UserError(f"--contrastive has no use for {flag(min(options))}.")
+    else:
+        items = read_contrastive(*flags.files, encoding=flags.encoding)
+        metrics = flags.system("contrast", "translations to score").contrast(items)
     print_metrics(metrics, flags.json)
 
 
-def _answers(answer: Callable[[Iterable[str]], Iterable], flags: Translate | Parse) -> Iterable:
+def _answers(
+    answer: Callable[[Iterable[str]], Iterable],
+    flags: Translate | Parse | Classify,
+    whole: bool = False,
+) -> Iterable:
     lines = read_lines(flags.file, flags.encoding)
-    if flags.file == "-" and sys.stdin.isatty():  # answer each line as it is typed
+    if flags.file == "-" and sys.stdin.isatty() and not whole:  # answer each line as it is typed
         return (each for line in lines for each in answer([line]))
     return tqdm(answer(lines), unit="line", disable=sys.stdout.isatty() or None, delay=2)

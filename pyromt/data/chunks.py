@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pyromt.data.batch import group_by_length
+from pyromt.data.encoded import group_by_length
 from pyromt.data.pairs import words_of
 
 Sentences = Sequence[list[str]]

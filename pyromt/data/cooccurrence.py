@@ -4,7 +4,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from pyromt.data.batch import Indices
+from pyromt.data.encoded import Indices
 
 Ints = NDArray[np.int32]
 Text = tuple[Ints, Indices, Indices]

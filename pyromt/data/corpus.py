@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
+from pyromt.data.batch import Batch
 from pyromt.data.demo import Split, sentences
+from pyromt.data.encoded import Encoded, Indices, group_by_length
 from pyromt.data.text import Cleaned, File, check_aligned, read_aligned
 from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary
 from pyromt.errors import UserError, name_lines
@@ -41,8 +42,7 @@ class Corpus:
             raise UserError(f"A corpus has a source and a target, or one side; not {len(sides)}.")
         self._hold([Cleaned.of(side) for side in sides], name, monolingual)
         check_aligned(self.sides, ["the source", "the target"][: len(sides)])
-        blank = [not all(map(str.strip, lines)) for lines in zip(*self.sides, strict=True)]
-        self._drop(np.array(blank, bool), "a blank side")
+        self._drop_blank()
 
     @classmethod
     def read(
@@ -75,6 +75,11 @@ class Corpus:
     @property
     def vocabulary(self) -> Any:
         return self._vocabulary or self.encode().vocabulary
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        """What a system's `evaluate` needs to know of the lines, besides the lines."""
+        return {}
 
     @property
     def tokens(self) -> int:
@@ -143,7 +148,12 @@ class Corpus:
             self.encode()
         if seed is None:
             seed = int(torch.randint(2**62, (), device="cpu"))
-        generator = np.random.default_rng(seed)
+        epoch = self._epoch(tokens, np.random.default_rng(seed), start, mixed)
+        yield from (batch.to(device) for batch in epoch)
+
+    def _epoch(
+        self, tokens: int, generator: np.random.Generator, start: int, mixed: int
+    ) -> Iterator[Batch]:
         groups = self._shuffled_groups(tokens, generator, len(self), mixed)
         unpaired = {
             side: text._shuffled_groups(tokens, generator, len(self))
@@ -155,7 +165,7 @@ class Corpus:
                 side: self.monolingual[side]._encoded[0].padded(plan[number % len(plan)])
                 for side, plan in unpaired.items()
             }
-            yield Batch(source, target[0] if target else None, monolingual).to(device)
+            yield Batch(source, target[0] if target else None, monolingual)
 
     def _hold(self, sides: list[Any], name: str, monolingual: Mapping[str, Any] | None) -> None:
         self.sides: list[list[str]] = sides
@@ -181,6 +191,10 @@ class Corpus:
     @property
     def _lengths(self) -> Indices:
         return np.max([side.lengths for side in self._encoded], axis=0)
+
+    def _drop_blank(self) -> None:
+        blank = [not all(map(str.strip, lines)) for lines in zip(*self.sides, strict=True)]
+        self._drop(np.array(blank, bool), "a blank side")
 
     def _drop(self, faulty: np.ndarray, fault: str) -> None:
         if faulty.all():

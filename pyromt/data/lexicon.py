@@ -9,8 +9,8 @@ import numpy as np
 import safetensors.numpy
 import torch
 
-from pyromt.data.batch import Encoded
 from pyromt.data.cooccurrence import Ints, likeliest_partners
+from pyromt.data.encoded import Encoded
 from pyromt.data.pairs import words_of
 from pyromt.data.spelling import plain, similarity
 from pyromt.data.symbols import EOS, UNK

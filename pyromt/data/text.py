@@ -7,6 +7,7 @@ import sys
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from os import PathLike
 from pathlib import Path
 
@@ -44,14 +45,17 @@ def clean_lines(lines: Iterable[str]) -> Iterator[str]:
 
 
 def read_lines(
-    file: File, encoding: str = "utf-8", tidy: Callable[[str], str] = clean
+    file: File,
+    encoding: str = "utf-8",
+    tidy: Callable[[str], str] = clean,
+    limit: int = MAX_CHARACTERS,
 ) -> Iterator[str]:
     """Yields a file's cleaned lines. Only \\n ends a line; "-" is stdin; .gz is unpacked."""
     name = "stdin" if file == "-" else str(file)
     number = 0
     try:
         with _open(file, encoding) as stream:
-            while line := stream.readline(MAX_CHARACTERS + 2):
+            while line := stream.readline(limit + 2):
                 number += 1
                 if found := _UNDECODED.search(line):
                     if found[0] == "\x00":
@@ -65,7 +69,7 @@ def read_lines(
                         f"{name} ends its lines with carriage returns (\\r) alone. "
                         "Save it with LF or CRLF line ends."
                     )
-                _check_length(line, f"{name}, line {number}")
+                _check_length(line, f"{name}, line {number}", limit)
                 yield tidy(line)
     except UnicodeError:
         raise UserError(
@@ -78,6 +82,16 @@ def read_lines(
         raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', '') or error}.") from None
     if number == 0:
         raise UserError(f"{name} is empty. It should hold one sentence a line.")
+
+
+def read_text(file: File, encoding: str = "utf-8") -> str:
+    """A whole file, such as JSON, which may be one long line."""
+    return "\n".join(read_lines(file, encoding, limit=10_000 * MAX_CHARACTERS))
+
+
+def read_ids(file: File | None, encoding: str = "utf-8") -> list[str] | None:
+    """Each line's document, and after a tab any section heading."""
+    return None if file is None else [*read_lines(file, encoding, partial(clean, keep_tabs=True))]
 
 
 def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[str]]:
@@ -106,12 +120,9 @@ def _open(file: File, encoding: str) -> io.TextIOWrapper:
     return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
 
 
-def _check_length(line: str, where: str) -> None:
-    if (
-        len(line) > MAX_CHARACTERS
-        and len(line.removesuffix("\n").removesuffix("\r")) > MAX_CHARACTERS
-    ):
+def _check_length(line: str, where: str, limit: int = MAX_CHARACTERS) -> None:
+    if len(line) > limit and len(line.removesuffix("\n").removesuffix("\r")) > limit:
         raise UserError(
-            f"{where} passes the limit of {MAX_CHARACTERS:,} characters a line. "
+            f"{where} passes the limit of {limit:,} characters a line. "
             "Split the text into sentences."
         )

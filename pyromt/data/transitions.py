@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyromt.data.actions import REDUCE
-from pyromt.data.batch import Encoded, Indices
+from pyromt.data.encoded import Encoded, Indices
 from pyromt.data.symbols import FIRST_OUTPUT, PAD
 
 MOST_OPEN = 100

@@ -10,7 +10,7 @@ from itertools import groupby
 import numpy as np
 
 from pyromt.data.actions import actions_of, spans_of
-from pyromt.data.batch import Encoded
+from pyromt.data.encoded import Encoded
 from pyromt.data.symbols import FIRST_OUTPUT
 from pyromt.data.trees import NO_TAG, Bracket, Tree
 

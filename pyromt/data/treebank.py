@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from pyromt.data.actions import REDUCE
-from pyromt.data.batch import Batch, Encoded, Indices
+from pyromt.data.batch import Batch
 from pyromt.data.corpus import MAX_LENGTH, Corpus
 from pyromt.data.demo import Split, sentences
+from pyromt.data.encoded import Encoded, Indices
 from pyromt.data.text import File, read_lines
 from pyromt.data.transitions import MOST_OPEN, most_brackets
 from pyromt.data.tree_vocabulary import TreeVocabulary

@@ -44,7 +44,7 @@ class Tree:
         """From one tree's brackets."""
         if isinstance(tree, Tree):
             return tree
-        found = [*_Parser("The tree").trees(clean_lines([tree]))]
+        found = [*trees_in(clean_lines([tree]), "The tree")]
         if len(found) != 1:
             raise UserError(f"Expected one tree, and found {len(found)} in {tree!r:.60}.")
         return found[0]
@@ -79,10 +79,14 @@ def read_trees(*paths: File, encoding: str = "utf-8") -> list[Tree]:
     trees = []
     for file in (file for path in paths for file in _files(path)):
         lines = read_lines(file, encoding, _with_indent)
-        trees += _Parser("stdin" if file == "-" else str(file)).trees(lines)
+        trees += trees_in(lines, "stdin" if file == "-" else str(file))
     if not trees:
         raise UserError(f"There is no tree in {' or '.join(map(str, paths))}.")
     return trees
+
+
+def trees_in(lines: Iterable[str], name: str) -> Iterator[Tree]:
+    return _Parser(name).trees(lines)
 
 
 def _with_indent(line: str) -> str:

@@ -8,7 +8,7 @@ from itertools import chain
 
 import sentencepiece
 
-from pyromt.data.batch import Encoded
+from pyromt.data.encoded import Encoded
 from pyromt.data.symbols import BOS, EOS, PAD, UNK
 from pyromt.data.text import MAX_CHARACTERS
 from pyromt.errors import UserError

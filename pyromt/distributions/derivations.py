@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyromt.data.actions import actions_of, have_leaves, leaves, spans_of, trimmed
-from pyromt.data.batch import Encoded, Indices
+from pyromt.data.encoded import Encoded, Indices
 from pyromt.data.symbols import PAD
 from pyromt.data.transitions import Stacks, most_actions
 from pyromt.data.tree_vocabulary import chains_of

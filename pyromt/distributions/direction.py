@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyromt.data.batch import group_by_length
+from pyromt.data.encoded import group_by_length
 from pyromt.data.lexicon import Lexicon
 from pyromt.data.symbols import BOS, EOS, PAD
 from pyromt.distributions import chain

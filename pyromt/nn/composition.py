@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from pyromt.data.batch import Encoded
+from pyromt.data.encoded import Encoded
 from pyromt.nn.tape import Tape, indices
 
 

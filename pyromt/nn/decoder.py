@@ -83,11 +83,10 @@ class TransformerCache:
             self._grow(max(4 * width, self.slots.start // 4))
         self.ancestry = self.ancestry[torch.arange(groups, device=words.device)[:, None], parents]
         self.ancestry[..., self.slots].diagonal(0, 1, 2).zero_()
-        x = self.network.embedding(words, words.new_full((), self.length), self.length)
-        if self.inputs is not None:
-            x = x + self.inputs[:, None].to(x.dtype)
+        x = self._embed(words)
         for index, layer in enumerate(self.network.decoder):
-            x = layer(x, partial(self._attend_to_past, index), partial(self._attend_across, index))
+            parts = (self._attend_to_past, self._attend_across, self._aside)
+            x = layer(x, *(partial(part, index) for part in parts))
         self.length += 1
         return self.network.decoder_norm(x)
 
@@ -100,6 +99,13 @@ class TransformerCache:
                 layers[index] = chosen(parts)
         self.source_bias, self.ancestry = chosen((self.source_bias, self.ancestry))
         self.inputs = None if self.inputs is None else self.inputs[groups]
+
+    def _embed(self, words: Tensor) -> Tensor:
+        x = self.network.embedding(words, words.new_full((), self.length), self.length)
+        return x if self.inputs is None else x + self.inputs[:, None].to(x.dtype)
+
+    def _aside(self, layer: int, x: Tensor) -> Tensor:
+        return x
 
     def _grow(self, slots: int) -> None:
         """Several steps' room at once: each new size costs a copy, a kernel and a heap block."""

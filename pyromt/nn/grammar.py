@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyromt.data.actions import leaves
-from pyromt.data.batch import Indices
+from pyromt.data.encoded import Indices
 from pyromt.data.symbols import FIRST_OUTPUT
 from pyromt.data.transitions import MOST_OPEN, Stacks
 from pyromt.data.trees import MOST_WORDS

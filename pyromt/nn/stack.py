@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from pyromt.data.actions import REDUCE
-from pyromt.data.batch import Indices
+from pyromt.data.encoded import Indices
 from pyromt.data.transitions import CLOSE, OPEN, WORD, Stacks, Steps, choices_of, replay
 from pyromt.errors import Diverged
 from pyromt.nn.composition import Composition, GatedAttention

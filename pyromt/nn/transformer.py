@@ -23,6 +23,10 @@ from pyromt.nn.softmax import at_least_float32
 Attention = Callable[[Tensor], Tensor]
 
 
+def unchanged(x: Tensor) -> Tensor:
+    return x
+
+
 class Shape(NamedTuple):
     layers: int
     width: int
@@ -61,8 +65,9 @@ class EncoderLayer(nn.Module):
         self.own = Sublayer(shape.width, 3 * shape.width, shape.width, dropout)
         self.feed_forward = Sublayer(shape.width, shape.feed_forward, shape.feed_forward, dropout)
 
-    def forward(self, x: Tensor, own: Attention) -> Tensor:
-        return self.feed_forward(self.own(x, own), torch.relu_)
+    def forward(self, x: Tensor, own: Attention, aside: Attention = unchanged) -> Tensor:
+        """`aside` is any further sublayer, such as one that reads a document."""
+        return self.feed_forward(aside(self.own(x, own)), torch.relu_)
 
 
 class DecoderLayer(nn.Module):
@@ -73,8 +78,10 @@ class DecoderLayer(nn.Module):
         self.memory = Linear(shape.width, 2 * shape.width)
         self.feed_forward = Sublayer(shape.width, shape.feed_forward, shape.feed_forward, dropout)
 
-    def forward(self, x: Tensor, own: Attention, cross: Attention) -> Tensor:
-        return self.feed_forward(self.cross(self.own(x, own), cross), torch.relu_)
+    def forward(
+        self, x: Tensor, own: Attention, cross: Attention, aside: Attention = unchanged
+    ) -> Tensor:
+        return self.feed_forward(self.cross(aside(self.own(x, own)), cross), torch.relu_)
 
 
 class Network(nn.Module):

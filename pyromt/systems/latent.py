@@ -9,7 +9,8 @@ from pyro import poutine
 from torch import Tensor
 from torch.distributions import Distribution
 
-from pyromt.data.batch import Batch, Encoded
+from pyromt.data.batch import Batch
+from pyromt.data.encoded import Encoded
 from pyromt.decode.options import Decoding
 from pyromt.distributions.latents import importance_draws, to_codes
 from pyromt.errors import UserError

@@ -5,12 +5,13 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from pyromt.data.batch import Encoded, Indices, group_by_length
+from pyromt.data.encoded import Encoded, Indices, group_by_length
 from pyromt.data.symbols import PAD
 from pyromt.data.text import Cleaned
 from pyromt.decode.options import Decoding
@@ -49,18 +50,26 @@ class _Job(NamedTuple):
 @dataclass(frozen=True)
 class LineTranslator:
     system: System
-    targets: Callable[[Tensor, Pick, int | None], Words]
+    targets: Callable[[Tensor, Indices, Pick, int | None], Words]
+    """From some padded sources and their rows."""
     decoding: Decoding
     marginal_draws: int = 1
     """The draws of z that a search sums over."""
 
     def translate(self, lines: list[str], first_number: int) -> list[list[Translation]]:
-        decoding, parts = self.decoding, self._split(lines, first_number)
-        sources = Encoded.of(ids for line in parts for ids in line)
-        found = iter(self._decide(sources) if decoding.mbr else self._translate_ids(sources))
-        return [_joined([next(found) for _ in line], decoding.outputs) for line in parts]
+        parts = self.split(lines, first_number)
+        return self.joined(parts, self.translate_parts(Encoded.of(chain(*parts))))
 
-    def _split(self, lines: list[str], first_number: int) -> list[list[list[int]]]:
+    def translate_parts(self, sources: Encoded) -> list[list[Translation]]:
+        return [*self._decide(sources)] if self.decoding.mbr else self._translate_ids(sources)
+
+    def joined(
+        self, parts: list[list[Any]], found: list[list[Translation]]
+    ) -> list[list[Translation]]:
+        each = iter(found)
+        return [_joined([next(each) for _ in line], self.decoding.outputs) for line in parts]
+
+    def split(self, lines: list[str], first_number: int) -> list[list[list[int]]]:
         """The ids of each part of each line."""
         vocabulary, limit = self.system.vocabulary, self.system.settings.max_length
         parts, long = [], []
@@ -117,7 +126,7 @@ class LineTranslator:
         source = move(sources.padded(job.rows), device)
         with torch.no_grad(), shared_work():
             with _one_model_at_a_time, seeded(seed, device):
-                words = self.targets(source, pick, job.draws)
+                words = self.targets(source, job.rows, pick, job.draws)
             decoded = self._decode(words, torch.Generator(device).manual_seed(job.seed + 1))
         limits = default_limit(sources.lengths[job.rows]).clip(min=decoding.min_pieces or 0)
         limits[:] = decoding.max_pieces or limits

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor, nn
 
 from pyromt.data.actions import trimmed
-from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
+from pyromt.data.batch import Batch
 from pyromt.data.corpus import Corpus
+from pyromt.data.encoded import Encoded, Indices, group_by_length
 from pyromt.data.text import File, clean_lines
 from pyromt.data.tree_vocabulary import TreeVocabulary
 from pyromt.data.treebank import Treebank, trees_of

@@ -14,9 +14,10 @@ import torch.nn.functional as F
 from pyro import poutine
 from torch import Tensor
 
-from pyromt.data.batch import Batch, Encoded
+from pyromt.data.batch import Batch
 from pyromt.data.chunks import Sentences
 from pyromt.data.corpus import MAX_LENGTH, Corpus
+from pyromt.data.encoded import Encoded
 from pyromt.data.pairs import words_of
 from pyromt.data.symbols import EOS, PAD
 from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary

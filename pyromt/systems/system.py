@@ -45,6 +45,7 @@ class System(nn.Module):
     sides: ClassVar[tuple[str, ...]] = ("SOURCE", "TARGET")
     """The aligned files that it trains on."""
     learns_from_monolingual: ClassVar[bool] = False
+    reads_documents: ClassVar[bool] = False
     criterion: ClassVar[tuple[str, int]] = ("nll", -1)
     """The validation metric that picks the best weights, and 1 if more is better or -1 if less."""
     training_options: ClassVar[dict[str, Any]] = {}
@@ -71,10 +72,7 @@ class System(nn.Module):
     @classmethod
     def corpora(cls, data: Data) -> tuple[Corpus, Corpus]:
         """The training and validation text that `fit`'s settings name."""
-        for option, files in (("--train", data.train), ("--valid", data.valid)):
-            if files and len(files) != len(cls.sides):
-                wanted = f"{option} {' '.join(cls.sides)}"
-                raise UserError(f"{cls.__name__} takes {wanted}, not {len(files)} file(s).")
+        cls.check_files(data)
         if not data.train:
             return Corpus.demo("train", len(cls.sides)), Corpus.demo("valid", len(cls.sides))
         unpaired = {"source_text": data.source_text, "target_text": data.target_text}
@@ -83,6 +81,13 @@ class System(nn.Module):
             Corpus.read(*data.valid, encoding=data.encoding) if data.valid else corpus.hold_out()
         )
         return corpus, valid
+
+    @classmethod
+    def check_files(cls, data: Data) -> None:
+        for option, files in (("--train", data.train), ("--valid", data.valid)):
+            if files and len(files) != len(cls.sides):
+                wanted = f"{option} {' '.join(cls.sides)}"
+                raise UserError(f"{cls.__name__} takes {wanted}, not {len(files)} file(s).")
 
     @classmethod
     def prepare(
@@ -97,6 +102,9 @@ class System(nn.Module):
         if type(start) is not cls:
             raise UserError(f"{cls.__name__} cannot --start from a run of {type(start).__name__}.")
         return {**vars(start.settings)}
+
+    def study(self, corpus: Corpus) -> None:
+        """Learns whatever is not learned by SVI. `fit` calls it before the first step."""
 
     def model(self, batch: Batch) -> None:
         raise NotImplementedError
@@ -121,7 +129,7 @@ class System(nn.Module):
         if len(files) != len(self.sides):
             name, sides = type(self).__name__, " ".join(self.sides)
             raise UserError(f"{name} scores {sides}: a file for each.")
-        self._refuse(options.keys() - {"samples"})
+        self._refuse(options.keys() - {"samples", *["documents"] * self.reads_documents})
         return self.score(*read_aligned(files, encoding), **options)  # type: ignore
 
     def validate(self, *sides: Sequence[str]) -> Metrics:

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pyromt.data.batch import Batch, Encoded, Indices, group_by_length
+from pyromt.data.batch import Batch
+from pyromt.data.encoded import Encoded, Indices, group_by_length
 from pyromt.data.text import Cleaned, check_aligned
 from pyromt.errors import Diverged, UserError, name_lines
 from pyromt.hardware import batch_budget

@@ -9,6 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from pyromt.data.batch import Batch
+from pyromt.data.contrastive import Case, Item
 from pyromt.data.symbols import FIRST_OUTPUT
 from pyromt.data.text import Cleaned, check_aligned, clean_lines
 from pyromt.decode.options import Decoding
@@ -17,6 +18,7 @@ from pyromt.distributions.latents import choose
 from pyromt.errors import UserError, name_lines
 from pyromt.hardware import seeded
 from pyromt.messages import log, quietly
+from pyromt.metrics.contrast import accuracies
 from pyromt.metrics.translation import bleu_and_chrf
 from pyromt.systems.lines import LineTranslator, Translation
 from pyromt.systems.prediction import Pick, translations
@@ -37,20 +39,22 @@ class Translator(TextSystem):
 
     def candidates(self, lines: Iterable[str], **options: Any) -> Iterator[list[Translation]]:
         """Each line's translations with their log-probabilities, reading `lines` as it goes."""
-        decoding, sources, start = Decoding.of(options), clean_lines(lines), 1
+        ids = options.pop("documents", None)
+        decoding, start = Decoding.of(options), 1
         self._settle_latent(decoding)
         if decoding.length_penalty is None:
             decoding.length_penalty = self.length_penalty
-        translator = LineTranslator(self, self.targets, decoding, self._draws_for(_MARGINAL_DRAWS))
-        while chunk := list(
-            islice(
-                sources,
-                max(1, 32 * _LINES_AT_ONCE // max(32, decoding.drawn + (decoding.references or 0))),
-            )
-        ):
+        translator = LineTranslator(
+            self,
+            lambda source, _, pick, draws: self.targets(source, pick, draws),
+            decoding,
+            self._draws_for(_MARGINAL_DRAWS),
+        )
+        size = max(1, 32 * _LINES_AT_ONCE // max(32, decoding.drawn + (decoding.references or 0)))
+        for chunk in self._chunks(clean_lines(lines), ids, size):
             seed = None if decoding.seed is None else hash((decoding.seed, start))
             with self.predicting(), seeded(seed, self.device):
-                found = translator.translate(chunk, start)
+                found = self._translate_chunk(translator, chunk, start)
             if cut := [n for n, each in enumerate(found, start) if any(t.cut_off for t in each)]:
                 log.warning(f"Output reached its length limit (--max-pieces): {name_lines(cut)}.")
             yield from found
@@ -71,18 +75,24 @@ class Translator(TextSystem):
         **options: Any,
     ) -> Metrics:
         """Takes sources, then one or more references. Likelihoods use the first reference."""
-        if len(sides) < 2 or not sides[0]:
-            raise UserError("Evaluation needs source sentences and at least one reference.")
-        sources, *references = sides = tuple(Cleaned.of(side) for side in sides)
-        check_aligned(sides, ["the source", *["a reference"] * len(references)])
-        if Decoding.of(options).outputs > 1:
-            raise UserError("Evaluation scores one translation a line: drop --nbest, or add --mbr.")
+        self._refuse(options.keys() & {"documents"})
+        sources, *references = self._to_evaluate(sides, options)
         pairs = self._encode(sources, references[0])
         metrics = bleu_and_chrf(self.translate(sources, **options), references, tokeniser)
         with self.predicting():
             nll = -float(self._score(pairs, latent_samples).sum() / pairs[1].lengths.sum())
             likelihood = {"nll": nll, "perplexity": perplexity(nll)}
             return metrics | likelihood | self._latent_metrics(pairs)
+
+    def contrast(self, items: Sequence[Item]) -> Metrics:
+        """How often the right translation outscores every wrong one, in percent with intervals."""
+        return accuracies(items, self.contrast_scores(items))
+
+    def contrast_scores(self, items: Sequence[Item]) -> list[list[float]]:
+        """Each candidate's log-probability, the right one's first. Copies get the same score."""
+        distinct = [*dict.fromkeys(case for item in items for case in item.cases)]
+        scores = dict(zip(distinct, self._score_last(distinct), strict=True))
+        return [[scores[case] for case in item.cases] for item in items]
 
     def validate(self, *sides: Sequence[str]) -> Metrics:
         with quietly():  # a model that has barely trained runs into the length limit
@@ -111,6 +121,31 @@ class Translator(TextSystem):
     def targets(self, source: Tensor, pick: Pick, draws: int | None = None) -> Words:
         """The distribution over translations, once `pick` has chosen any latent."""
         return translations(self.model, source, pick, draws)
+
+    def _to_evaluate(self, sides: Sequence[Sequence[str]], options: Any) -> list[Cleaned]:
+        if len(sides) < 2 or not sides[0]:
+            raise UserError("Evaluation needs source sentences and at least one reference.")
+        cleaned = [Cleaned.of(side) for side in sides]
+        check_aligned(cleaned, ["the source", *["a reference"] * (len(sides) - 1)])
+        if Decoding.of(options).outputs > 1:
+            raise UserError("Evaluation scores one translation a line: drop --nbest, or add --mbr.")
+        return cleaned
+
+    def _chunks(self, lines: Iterator[str], ids: Iterable[str] | None, size: int) -> Iterator[list]:
+        self._refuse([] if ids is None else ["documents"])
+        while chunk := [*islice(lines, size)]:
+            yield chunk
+
+    def _translate_chunk(
+        self, translator: LineTranslator, chunk: list, first_number: int
+    ) -> list[list[Translation]]:
+        return translator.translate(chunk, first_number)
+
+    def _score_last(self, cases: list[Case]) -> list[float]:
+        """Each case's last pair. It is scored once, so that context cannot even round it."""
+        pairs = [*dict.fromkeys(case[-1] for case in cases)]
+        scores = dict(zip(pairs, self.score(*zip(*pairs, strict=True)), strict=True))
+        return [scores[case[-1]] for case in cases]
 
     def _settle_latent(self, decoding: Decoding) -> None:
         """Checks how `decoding` takes z, and fills in any default of this system's."""

@@ -62,6 +62,10 @@ def fit(
         system.precision = training.precision
         if start:
             set_weights(system, weights_of(system) | weights_of(start))
+        if not resume:
+            system.study(corpus)
+        frozen = run.description().get("frozen", []) if run and resume else _frozen(training, start)
+        _freeze(system, frozen)
         run = run or Run.fresh(system_class.__name__.lower())
         with run.locked() if resume else run.creating():
             trainer = Trainer(system, corpus, valid, training, run)
@@ -69,7 +73,7 @@ def fit(
                 trainer.restore()
             else:
                 trainer.save()
-            run.describe(system, training=asdict(training), fingerprint=fingerprint)
+            run.describe(system, training=asdict(training), fingerprint=fingerprint, frozen=frozen)
             size = sum(parameter.numel() for parameter in system.parameters())
             log.info(
                 f"Training {system_class.__name__} ({size:,} parameters) on {len(corpus):,} lines "
@@ -97,6 +101,19 @@ def _starting_system(system_class: type[System], options: dict[str, Any]) -> Sys
         raise UserError("--start brings its own vocabulary. Leave out --vocabulary-size.")
     is_built_in = Run(start).description()["model"]
     return load(start, None if is_built_in else system_class, device="cpu")
+
+
+def _frozen(training: Training, start: System | None) -> list[str]:
+    if training.freeze and start is None:
+        raise UserError("--freeze goes with --start.")
+    return [name for name, _ in start.named_parameters()] if start and training.freeze else []
+
+
+def _freeze(system: System, names: list[str]) -> None:
+    for name in names:
+        system.get_parameter(name).requires_grad_(False)
+    if not any(parameter.requires_grad for parameter in system.parameters()) and names:
+        raise UserError("--freeze leaves nothing to train: --start gives every weight.")
 
 
 def _resumed_options(run: Run, system_class: type[System], given: dict[str, Any]) -> dict[str, Any]:
@@ -149,8 +166,10 @@ def _read(
     monolingual = training.source_text or training.target_text
     if monolingual and not system_class.learns_from_monolingual:
         raise UserError(f"{name} cannot learn from monolingual text. Leave that file out.")
-    if not training.train and (training.valid or monolingual):
-        raise UserError("--valid, --source-text and --target-text go with --train.")
+    if (training.documents or training.valid_documents) and not system_class.reads_documents:
+        raise UserError(f"{name} reads each sentence alone. Leave out the document ids.")
+    if not training.train and (training.valid or monolingual or training.documents):
+        raise UserError("--valid, --documents, --source-text and --target-text go with --train.")
 
     corpus, valid = system_class.corpora(training)
     system_class.prepare(corpus, vocabulary or training.vocabulary_size, max_length)

@@ -8,7 +8,7 @@ from pyromt.settings import Count, Natural, Positive, Precision, Settings, Share
 @dataclass(kw_only=True)
 class Data(Settings):
     train: tuple[str, ...] = ()
-    """Training files: source and target, one text, or files and folders of trees.
+    """Training files: source and target, one text, labelled text, or files and folders of trees.
     Without them, the synthetic demo corpus."""
     valid: tuple[str, ...] = ()
     """Validation files. Without them, 5% of the training pairs, at most 1,000, are held out."""
@@ -16,6 +16,11 @@ class Data(Settings):
     """Monolingual text in the source language, for a latent system; for rnng, any plain text."""
     target_text: str | None = None
     """Monolingual text in the target language, for a latent system."""
+    documents: str | None = None
+    """For a document system: each training line's document id, then a tab and any section heading.
+    Without it, a blank line on both sides ends a document."""
+    valid_documents: str | None = None
+    """The same for the validation files."""
     encoding: str = "utf-8"
     """Encoding of all these files."""
 
@@ -44,6 +49,8 @@ class Session(Settings):
 class Training(Session, Data):
     start: str | None = None
     """A run to begin from. It gives the weights, the vocabulary and the model's settings."""
+    freeze: bool = False
+    """Train only the weights that --start does not give."""
     seed: Natural = 1
     """Seeds the weights, the order of the data and all noise."""
     vocabulary_size: Count = 8000

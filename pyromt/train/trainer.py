@@ -93,7 +93,7 @@ class Trainer(Loop):
     def _validate(self) -> None:
         began, progress = time.monotonic(), self.progress
         with self.average.applied(), seeded(0, self.system.device):
-            metrics = self.system.validate(*self.valid.sides)
+            metrics = self.system.validate(*self.valid.sides, **self.valid.layout)
             record = self._record("valid", metrics)
             gain = self._merit(record) - self._merit(progress.best)
             # On a tie the later weights win, but patience still runs out.

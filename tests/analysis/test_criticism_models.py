@@ -16,7 +16,7 @@ from pyromt.analysis.criticism.fits import Fit
 from pyromt.analysis.criticism.histograms import Histograms
 from pyromt.analysis.criticism.inference import infer
 from pyromt.analysis.criticism.lengths import PublishedLengths, SplineLengths, length_histograms
-from pyromt.data.batch import Encoded
+from pyromt.data.encoded import Encoded
 from pyromt.data.symbols import EOS
 
 

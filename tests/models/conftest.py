@@ -1,7 +1,7 @@
 import pytest
 
 import pyromt
-from pyromt import Corpus, Treebank
+from pyromt import Corpus, Examples, Treebank
 from pyromt.train.options import Training
 
 # Every prior with every guide that fits it. The two systems share that code, so each takes half.
@@ -18,17 +18,21 @@ PAIRINGS = [
     ("aevnmt", {"prior": "mog", "guide": "mixture", "estimator": "sampled", "architecture": "rnn"}),
     ("rnng", {"guide": "rnng"}),
 ]
-SPARSE = [
+FURTHER = [
     ("sentence_vae", {"prior": "bernoulli", "estimator": "sparsemap", "dimensions": 8}),
     ("aevnmt", {"prior": "bernoulli", "estimator": "topk", "support": 3, "feed": "inputs"}),
     ("aevnmt", {"guide": "mixture", "estimator": "sparsemax"}),
     ("bitvector", {"estimator": "topk", "support": 4}),
     ("bitvector", {"estimator": "sparsemap"}),
     ("rnng", {"estimator": "topk", "support": 3}),
+    ("rationale", {"gates": "bernoulli", "dependent": True, "transitions": 0.2}),
+    ("rationale", {"prior": "beta-bernoulli"}),
+    ("doc_concat", {"mode": "2to1"}),
+    ("doc_topic", {"use": "cache", "cached": 10}),
 ]
-NARROW = {"grammar_width": 32}
+NARROW = {"grammar_width": 32, "topics": 4}
 CASES = [(name, {}) for name in sorted(pyromt.catalogue())] + PAIRINGS
-CASES += [pytest.param(case, marks=pytest.mark.slow) for case in SPARSE]
+CASES += [pytest.param(case, marks=pytest.mark.slow) for case in FURTHER]
 
 
 @pytest.fixture(params=CASES, ids=lambda case: "-".join(map(str, [case[0], *case[1].values()])))
@@ -46,11 +50,12 @@ def name(case):
 def small(small, request):
     own = request.getfixturevalue("case")[1] if "case" in request.fixturenames else {}
     shape = {"width": small["width"]} if "architecture" in own else small
+    own = own | NARROW if "usable" in request.fixturenames else own
     return shape | own
 
 
 @pytest.fixture
-def files(files, tree_files, request):
+def files(files, tree_files, labelled_files, request):
     """As many as the system trains on."""
     sides = (
         pyromt.find(request.getfixturevalue("name")).sides
@@ -59,6 +64,8 @@ def files(files, tree_files, request):
     )
     if sides == ("TREES",):
         return tree_files
+    if sides == ("LABELLED",):
+        return labelled_files
     return {split: paths[: len(sides)] for split, paths in files.items()}
 
 
@@ -71,12 +78,16 @@ def usable(name):
 
 
 @pytest.fixture
-def corpus(corpus, request):
+def corpus(corpus, documents, request):
     """In the vocabulary that the system needs."""
     if "name" in request.fixturenames:
         system = pyromt.find(request.getfixturevalue("name"))
         if system.sides == ("TREES",):
             return Treebank(Treebank.demo("test").trees[:200])
+        if system.sides == ("LABELLED",):
+            return Examples.demo("test").encode(500)
+        if system.reads_documents:
+            return documents
         if not isinstance(corpus.vocabulary, system.Vocabulary):
             return system.prepare(Corpus(*corpus.sides))
         if len(system.sides) == 1:
@@ -86,6 +97,9 @@ def corpus(corpus, request):
 
 @pytest.fixture
 def build(name, corpus, small, usable):
-    return lambda **settings: pyromt.find(name)(
-        corpus.vocabulary, **usable(small | NARROW | settings)
-    )
+    def build(**settings):
+        system = pyromt.find(name)(corpus.vocabulary, **usable(small | settings))
+        system.study(corpus)
+        return system
+
+    return build

@@ -30,7 +30,7 @@ def mean_score(system, corpus):
 def last_site(system):
     """The name of its last text's site, and its model with that text left to be drawn."""
     if len(system.sides) == 1:
-        return "y" if isinstance(system, TreeSystem) else "x", poutine.uncondition(system.model)
+        return "x" if isinstance(system, TextSystem) else "y", poutine.uncondition(system.model)
     return "y", lambda batch: system.model(batch.without_target())
 
 
@@ -54,7 +54,8 @@ def test_learns_under_pyros_own_svi(build, corpus):
     # Other sources for the targets, or a lone text's words backwards.
     spoiled = first[::-1] if others else [*map(backwards, first)]
     spoiled_score = torch.tensor(system.score(spoiled, *others)).mean()
-    assert mean_score(system, corpus) > max(before / 1.5, spoiled_score + 10)
+    margin = 1 if hasattr(system, "classify") else 10
+    assert mean_score(system, corpus) > max(before / 1.5, spoiled_score + margin)
 
 
 def test_two_systems_in_one_process_each_train_their_own_weights(build, corpus):
@@ -123,13 +124,15 @@ def test_padding_changes_neither_the_loss_nor_its_gradient(build, corpus):
 def test_a_sentence_scores_the_same_alone_and_among_others(build, corpus):
     system, sides = build(), [side[:6] for side in corpus.sides]
     alone = [system.score(*([line] for line in pair))[0] for pair in zip(*sides, strict=True)]
-    assert alone == pytest.approx(system.score(*sides), abs=1e-3)
+    apart = {"documents": range(6)} if system.reads_documents else {}
+    assert alone == pytest.approx(system.score(*sides, **apart), abs=1e-3)
 
 
 def test_predictive_draws_whole_sentences(build, corpus):
     system, batch = build().eval(), next(corpus.batches(64))
     site, model = last_site(system)
-    drawn = Predictive(model, num_samples=3, return_sites=[site])(batch)[site].flatten(0, -3)
+    drawn = Predictive(model, num_samples=3, return_sites=[site])(batch)[site]
+    drawn = drawn if hasattr(system, "classify") else drawn.flatten(0, -3)
     assert drawn.shape[:2] == (3, len(batch))
     assert not torch.equal(drawn[0], drawn[1])
     if isinstance(system, TextSystem):
@@ -144,7 +147,8 @@ def test_the_text_is_an_observed_site(build, corpus):
     ):  # without a target, an aligner takes the source's length
         batch = replace(batch, target=batch.source)
     (site, unobserved), log_probs = last_site(system), []
-    for model in (system.model, poutine.condition(unobserved, {site: batch.last_side})):
+    text = batch.target[:, 0] - 1 if hasattr(system, "classify") else batch.last_side
+    for model in (system.model, poutine.condition(unobserved, {site: text})):
         pyro.set_rng_seed(0)
         trace = poutine.trace(model).get_trace(batch)
         log_probs.append(trace.log_prob_sum(lambda name, _: name == site))

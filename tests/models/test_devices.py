@@ -9,13 +9,15 @@ from pyro.infer import SVI
 from pyro.poutine.util import prune_subsample_sites
 
 import pyromt
-from pyromt import Corpus, Treebank
+from pyromt import Corpus, Documents, Examples, Treebank
 from pyromt.infer import FusedAdamW
 
 
 @pytest.fixture
 def batch(corpus, name):
     """With monolingual text, for a system that learns from it."""
+    if isinstance(corpus, Documents | Examples):
+        return next(corpus.batches(256))
     if isinstance(corpus, Treebank):
         text = [tree.sentence for tree in corpus.trees] if name == "rnng" else None
         return next(Treebank(corpus.trees, text).batches(256))
@@ -80,7 +82,10 @@ def test_a_gpu_gives_the_cpus_loss_and_gradient(build, batch, precision, toleran
 def test_a_step_waits_for_the_gpu_once(name, build, batch):
     if name in ("hmm", "ibm1", "crf_parser", "rnng_parser", "rnng"):
         pytest.skip("its kernels, its stacks, or Pyro's enumeration, read from the device")
-    svi, batch = svi_for(build().cuda()), batch.to("cuda")
+    system = build().cuda()
+    if system.reads_documents or getattr(system.settings, "estimator", "") in ("topk", "sparsemap"):
+        pytest.skip("its passages, or its supports, have shapes that depend on the data")
+    svi, batch = svi_for(system), batch.to("cuda")
     with pyro.validation_enabled(False), warnings.catch_warnings(record=True) as waits:
         svi.step(batch)  # the first also fills caches
         waits.clear()

@@ -9,7 +9,7 @@ from pyro.infer import Predictive
 import pyromt
 from pyromt import Batch, Tree, Treebank
 from pyromt.data.actions import REDUCE, leaves
-from pyromt.data.batch import Encoded
+from pyromt.data.encoded import Encoded
 from pyromt.models.rnng import RNNG
 
 TREES = [

@@ -1,0 +1,37 @@
+"""Gates over a text's words, from a BiLSTM (Lei et al. 2016; Bastings et al. 2019)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from pyromt.distributions import HardKuma
+from pyromt.distributions.latents import Bit
+from pyromt.distributions.selection import GateMemory, Selection
+from pyromt.nn.layers import Dropout
+from pyromt.nn.recurrent import BiLSTM
+
+
+class Selector(nn.Module):
+    def __init__(self, width: int, dropout: float, binary: bool, dependent: bool) -> None:
+        super().__init__()
+        self.reader, self.dropout = BiLSTM(width, width), Dropout(dropout)
+        self.head = nn.Linear(2 * width, 2)
+        self.family = _bit if binary else _hard_kuma
+        self.memory = GateMemory() if dependent else None
+
+    def forward(self, words: Tensor, real: Tensor) -> Selection:
+        outputs = self.head(self.dropout(self.reader(self.dropout(words), real)))
+        return Selection(self.family, outputs, real, self.memory)
+
+
+def chance_of_reading(gates: Bit | HardKuma) -> Tensor:
+    """1 - P(z = 0)."""
+    return gates.mean if isinstance(gates, Bit) else -torch.expm1(gates.log_masses()[0])
+
+
+def _bit(outputs: Tensor) -> Bit:
+    return Bit(logits=outputs[..., 0] - outputs[..., 1])
+
+
+def _hard_kuma(outputs: Tensor) -> HardKuma:
+    return HardKuma(*F.softplus(outputs).clamp(1e-6, 100).unbind(-1))
