@@ -2,16 +2,14 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from typing import TypeVar
 
 from pyromt.metrics.translation import bleu_and_chrf
 from pyromt.systems.latent import LatentTranslator
 
 Code = tuple[float, ...]
-Label = TypeVar("Label", bound=Hashable)
 
 
-def pick_codes(
+def pick_codes[Label: Hashable](
     system: LatentTranslator,
     sources: Sequence[str],
     targets: Sequence[str],

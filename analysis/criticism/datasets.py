@@ -1,8 +1,6 @@
-"""The one place that knows how ArviZ 0.23 and 1.x differ."""
+"""Posteriors as the DataTrees that ArviZ reads."""
 
-import warnings
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,15 +11,8 @@ from .inference import CHAINS
 Variables = Mapping[str, tuple[tuple[str, ...], Any]]
 
 
-def arviz() -> ModuleType:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # 0.23 announces 1.x every day
-        import arviz
-    return arviz
-
-
 def inference_data(groups: Mapping[str, Variables], coordinates: Mapping[str, Any]) -> Any:
-    """`InferenceData` or a `DataTree`. Outside observed_data, values lead with [chains * draws]."""
+    """Outside observed_data, values lead with [chains * draws]."""
     datasets = {}
     for group, variables in groups.items():
         if group != "observed_data":
@@ -37,18 +28,18 @@ def inference_data(groups: Mapping[str, Variables], coordinates: Mapping[str, An
             dim: coordinates.get(str(dim), range(size)) for dim, size in dataset.sizes.items()
         }
         datasets[group] = dataset.assign_coords(labels)
-    old = arviz().__version__.startswith("0.")
-    return arviz().InferenceData(**datasets) if old else xr.DataTree.from_dict(datasets)
+    return xr.DataTree.from_dict(datasets)
 
 
 def convergence(data: Any) -> dict[str, float]:
     """The worst R-hat and bulk effective sample size in a posterior from NUTS."""
+    import arviz  # slow to import, and only NUTS needs it
 
     def over_all(diagnostic: Any) -> np.ndarray:
         return np.concatenate([np.ravel(each) for each in diagnostic(data).data_vars.values()])
 
     return {
-        "r_hat": float(over_all(arviz().rhat).max()),
-        "ess": float(over_all(arviz().ess).min()),
+        "r_hat": float(over_all(arviz.rhat).max()),
+        "ess": float(over_all(arviz.ess).min()),
         "divergences": int(data["sample_stats"]["diverging"].sum()),
     }

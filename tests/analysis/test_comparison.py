@@ -1,12 +1,12 @@
 import random
 from collections import Counter
 
+import arviz as az
 import numpy as np
 import pytest
 
 from pyromt import Corpus, UserError
 from pyromt.analysis.criticism import Critic
-from pyromt.analysis.criticism.datasets import arviz
 from pyromt.analysis.criticism.words import distinctive
 
 TRAIN, REFERENCES = Corpus.demo("train", 1).sides[0][:3000], Corpus.demo("test", 1).sides[0]
@@ -60,17 +60,13 @@ def test_repetition_is_neither_agreement_nor_evidence(comparison):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("statistic", ["length", "bigram"])
 def test_arviz_works_on_a_saved_result(comparison, statistic, tmp_path):
-    az = arviz()
     comparison.fits[statistic].save(tmp_path / "fit.nc")
     data = az.from_netcdf(str(tmp_path / "fit.nc"))
     assert data["posterior"]["effect"].dims == ("chain", "draw", "system")
     assert "effect[short]" in az.summary(data, var_names=["effect"]).index
     some = data.sel(text=["references", "short"]).isel(line=slice(20))
     assert np.isfinite(az.loo(some, pointwise=True).pareto_k).all()
-    if az.__version__.startswith("0."):
-        assert az.plot_ppc(some, num_pp_samples=3).lines
-    else:
-        assert az.plot_ppc_dist(some, num_samples=3, kind="ecdf", backend="matplotlib").viz
+    assert az.plot_ppc_dist(some, num_samples=3, kind="ecdf", backend="matplotlib").viz
 
 
 def test_training_text_in_another_script_is_named_and_hides_nothing(critic):
