@@ -81,7 +81,6 @@ class DocTopic(DocumentTranslator):
             self.reach = 0
 
     def study(self, corpus: Corpus) -> None:
-        super().study(corpus)
         if not isinstance(corpus, Documents):
             raise UserError("Topics are found in `Documents`.")
         if not self.topics.fitted:

@@ -72,6 +72,7 @@ class HMM(CountingAligner):
         "log_every": 8,
     }
     unused_options = (
+        "accumulate",
         "vocabulary_size",
         "learning_rate",
         "warmup",

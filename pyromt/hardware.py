@@ -6,14 +6,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
 
 import torch
 
 from pyromt.errors import UserError
 
-T = TypeVar("T")
-U = TypeVar("U")
 _MOST_WORKERS = 8  # beyond this they queue for the interpreter
 
 
@@ -60,7 +57,7 @@ def workers(device: torch.device) -> int:
     return min(torch.get_num_threads(), _MOST_WORKERS) if device.type == "cpu" else 1
 
 
-def side_by_side(work: Callable[[T], U], jobs: Sequence[T], device: torch.device) -> list[U]:
+def side_by_side[T, U](work: Callable[[T], U], jobs: Sequence[T], device: torch.device) -> list[U]:
     """`work` on each job. A CPU's cores get more done with a job each than by sharing every op."""
     threads, count = torch.get_num_threads(), min(workers(device), len(jobs))
     if count < 2:

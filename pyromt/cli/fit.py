@@ -42,6 +42,7 @@ def fit_(arguments: list[str]) -> None:
         raise UserError(f"Name a model first: pyromt fit {'|'.join(zoo.catalogue())} [flags].")
 
     from pyromt.hardware import keep_freed_memory
+    from pyromt.processes import Team
     from pyromt.train.job import fit
 
     model, *flags = arguments
@@ -54,4 +55,6 @@ def fit_(arguments: list[str]) -> None:
     # Defaults depend on whether this is the demo or a resumed run, so only typed flags go on.
     options = given(asdict(parsed.training) | asdict(parsed.model), flags)
     keep_freed_memory()
-    print(fit(system, parsed.out, parsed.resume, **options))
+    run = fit(system, parsed.out, parsed.resume, **options)
+    if Team.join().leads:
+        print(run)

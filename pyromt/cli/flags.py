@@ -1,13 +1,13 @@
 """Flags from dataclass fields."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import tyro
 
-T = TypeVar("T")
 
-
-def parse(kind: type[T], command: str, arguments: list[str], description: str | None = None) -> T:
+def parse[T](
+    kind: type[T], command: str, arguments: list[str], description: str | None = None
+) -> T:
     return tyro.cli(
         kind,
         prog=f"pyromt {command}",

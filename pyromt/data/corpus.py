@@ -1,12 +1,11 @@
 """Training text: aligned sides, optional monolingual text, and their vocabulary."""
 
 import copy
-import hashlib
 import random
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,8 +14,9 @@ import torch
 from pyromt.data.batch import Batch
 from pyromt.data.demo import Split, sentences
 from pyromt.data.encoded import Encoded, Indices, group_by_length
+from pyromt.data.stored import Stored, digest_of, is_large, remembered
 from pyromt.data.text import Cleaned, File, check_aligned, read_aligned
-from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary
+from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary, sample_of
 from pyromt.errors import UserError, name_lines
 from pyromt.messages import log
 
@@ -40,7 +40,8 @@ class Corpus:
     ) -> None:
         if len(sides) not in (1, 2):
             raise UserError(f"A corpus has a source and a target, or one side; not {len(sides)}.")
-        self._hold([Cleaned.of(side) for side in sides], name, monolingual)
+        held = [side if isinstance(side, Stored) else Cleaned.of(side) for side in sides]
+        self._hold(held, name, monolingual)
         check_aligned(self.sides, ["the source", "the target"][: len(sides)])
         self._drop_blank()
 
@@ -52,10 +53,18 @@ class Corpus:
         target_text: File | None = None,
         encoding: str = "utf-8",
     ) -> "Corpus":
-        """Reads a source and a target file, and monolingual files for either side."""
+        """Reads a source and a target file, and monolingual files for either side.
+
+        Large files stay on disk, and are encoded only once.
+        """
+        if any(map(is_large, files)) and all(Path(file).is_file() for file in files):
+            sides = [Stored.read(file, encoding) for file in files]
+            check_aligned(sides, [*map(str, files)])
+        else:
+            sides = read_aligned(files, encoding)
         unpaired = {"source": source_text, "target": target_text}
         return cls(
-            *read_aligned(files, encoding),
+            *sides,
             monolingual={
                 side: cls.read(file, encoding=encoding) for side, file in unpaired.items() if file
             },
@@ -92,11 +101,11 @@ class Corpus:
         A pair with a side of over `max_length` pieces is dropped, with a warning.
         """
         if isinstance(vocabulary, Integral):
-            vocabulary = Vocabulary.learn(list(self._all_lines()), int(vocabulary))
+            vocabulary = self._learned(int(vocabulary))
         if isinstance(vocabulary, type):
             vocabulary, self._encoded = vocabulary.learn(self.sides, max_length)
         else:
-            self._encoded = [vocabulary.encode_all(side) for side in self.sides]
+            self._encoded = [_encoded(side, vocabulary) for side in self.sides]
         self._vocabulary, limit = vocabulary, f"{max_length} pieces (--max-length)"
         if not isinstance(vocabulary, Vocabulary):
             limit = f"{max_length - 1:,} words"
@@ -106,27 +115,27 @@ class Corpus:
         return self
 
     def fingerprint(self) -> str:
-        digest = hashlib.sha256()
-        for line in self._all_lines():
-            digest.update(f"{line}\n".encode())
-        return digest.hexdigest()
+        def digest() -> list[np.ndarray]:
+            return [np.frombuffer(digest_of(self._all_lines()), np.uint8)]
+
+        return remembered(self._texts, b"fingerprint", digest)[0].tobytes().hex()
 
     def hold_out(self, seed: int = 0) -> "Corpus":
         """Removes about 5% of the sources, at most 1,000, and returns a pair for each.
 
         Pairs with the same source leave together, so none is both trained and validated on.
         """
-        rows_of: dict[str, list[int]] = defaultdict(list)
-        for row, source in enumerate(self._sources()):
-            rows_of[source].append(row)
-        if len(rows_of) < 2:
+        [firsts] = remembered(self.sides[:1], b"firsts", lambda: [_firsts(self._sources())])
+        distinct = np.flatnonzero(firsts == np.arange(len(self)))
+        if len(distinct) < 2:
             raise UserError(f"There is too little in {self.name} to hold any out. Give --valid.")
-        wanted = min(1000, max(1, len(rows_of) // 20))
-        groups = sorted(random.Random(seed).sample(list(rows_of.values()), wanted))
+        wanted = min(1000, max(1, len(distinct) // 20))
+        chosen = distinct[sorted(random.Random(seed).sample(range(len(distinct)), wanted))]
         held = copy.copy(self)
         held.monolingual = {}
-        held._keep(np.array([rows[0] for rows in groups]))
-        self._keep(np.delete(np.arange(len(self)), list(chain(*groups))))
+        held._keep(chosen)
+        held.sides = [[*side] for side in held.sides]
+        self._keep(np.flatnonzero(~np.isin(firsts, chosen)))
         return held
 
     def batches(
@@ -193,8 +202,11 @@ class Corpus:
         return np.max([side.lengths for side in self._encoded], axis=0)
 
     def _drop_blank(self) -> None:
-        blank = [not all(map(str.strip, lines)) for lines in zip(*self.sides, strict=True)]
-        self._drop(np.array(blank, bool), "a blank side")
+        def blank() -> list[np.ndarray]:
+            pairs = zip(*self.sides, strict=True)
+            return [np.fromiter((not all(map(str.strip, pair)) for pair in pairs), bool)]
+
+        self._drop(remembered(self.sides, b"blank", blank)[0], "a blank side")
 
     def _drop(self, faulty: np.ndarray, fault: str) -> None:
         if faulty.all():
@@ -205,9 +217,42 @@ class Corpus:
             self._keep(np.flatnonzero(~faulty))
 
     def _keep(self, rows: Indices) -> None:
-        self.sides = [[side[row] for row in rows.tolist()] for side in self.sides]
+        self.sides = [_selected(side, rows) for side in self.sides]
         self._encoded = [side.select(rows) for side in self._encoded]
         self._line_numbers = self._line_numbers[rows]
 
+    @property
+    def _texts(self) -> list[list[str]]:
+        return [*self.sides, *(text.sides[0] for text in self.monolingual.values())]
+
     def _all_lines(self) -> Iterator[str]:
-        return chain(*self.sides, *(text.sides[0] for text in self.monolingual.values()))
+        return chain(*self._texts)
+
+    def _learned(self, size: int) -> Vocabulary:
+        def learn() -> list[np.ndarray]:
+            lines = sample_of(self._all_lines(), sum(map(len, self._texts)))
+            return [np.frombuffer(Vocabulary.learn(lines, size).serialised, np.uint8)]
+
+        return Vocabulary(remembered(self._texts, b"vocabulary %d" % size, learn)[0].tobytes())
+
+
+def _encoded(lines: Sequence[str], vocabulary: Any) -> Encoded:
+    if not isinstance(lines, Stored):
+        return vocabulary.encode_all(lines)
+
+    def encode() -> list[np.ndarray]:
+        encoded = vocabulary.encode_all(lines)
+        return [encoded.ids, encoded.lengths]
+
+    return Encoded.end_to_end(*remembered([lines], vocabulary.serialised, encode))
+
+
+def _selected(lines: Sequence[Any], rows: Indices) -> Any:
+    return lines[rows] if isinstance(lines, Stored) else [lines[row] for row in rows.tolist()]
+
+
+def _firsts(lines: Iterable[str]) -> Indices:
+    """For each line, the row where it first occurs."""
+    hashes = np.fromiter(map(hash, lines), np.int64)
+    _, firsts, which = np.unique(hashes, return_index=True, return_inverse=True)
+    return firsts[which]

@@ -1,11 +1,12 @@
 """A joint BPE vocabulary that loses no text."""
 
 import io
-import random
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import compress
 
+import numpy as np
 import sentencepiece
 
 from pyromt.data.encoded import Encoded
@@ -16,6 +17,7 @@ from pyromt.errors import UserError
 DEFAULT_SIZE = 8000
 _RESERVED = 4 + 256  # control symbols and bytes
 _MOST_LINES = 1_000_000
+_MOST_WORDS, _LONGEST_WORD = 500_000, 32
 _MOST_PIECES = 1_000_000  # sentencepiece sets memory aside for as many as are asked for
 _WORD_START = "▁"
 # sentencepiece would turn a literal ▁ into a space, so it travels as NUL, which no line holds.
@@ -30,6 +32,7 @@ class Vocabulary:
         self.serialised = serialised
         self._pieces = sentencepiece.SentencePieceProcessor()
         self._pieces.LoadFromSerializedProto(serialised)
+        self._spellings = _Spellings(self._pieces)
 
     @classmethod
     def learn(
@@ -39,8 +42,7 @@ class Vocabulary:
 
         In `tokenised` text, a piece may join letters to digits and punctuation.
         """
-        if len(lines) > _MOST_LINES:
-            lines = random.Random(0).sample(lines, _MOST_LINES)
+        lines = sample_of(lines, len(lines))
         characters = Counter("".join(lines))
         # Leave a quarter of the room to merges, even for a script of thousands of characters.
         kept = characters.most_common(max(0, (size - _RESERVED) * 3 // 4))
@@ -83,10 +85,14 @@ class Vocabulary:
         """The ids of each line, ending in EOS."""
         return self._pieces.Encode([_escape(line) for line in lines], add_eos=True)
 
-    def encode_all(self, lines: Sequence[str], chunk: int = 50_000) -> Encoded:
-        """For corpora whose ids would not fit in memory as Python lists."""
-        parts = (self.encode(lines[start : start + chunk]) for start in range(0, len(lines), chunk))
-        return Encoded.of(chain.from_iterable(parts))
+    def encode_all(self, lines: Iterable[str]) -> Encoded:
+        """The same ids in one array. No piece crosses a space, so a word is looked up only once."""
+        ids, spell, end = bytearray(), self._spellings.__getitem__, array("i", [EOS]).tobytes()
+        for line in lines:
+            if line:
+                ids += b"".join(map(spell, line.split(" ")))
+            ids += end
+        return Encoded.ending_in_eos(np.frombuffer(ids, np.int32))
 
     def decode(self, ids: Iterable[int]) -> str:
         """One line of text. EOS and padding spell nothing."""
@@ -97,6 +103,27 @@ class Vocabulary:
 
     def starts_word(self, id_: int) -> bool:
         return self.piece(id_).startswith(_WORD_START)
+
+
+class _Spellings(dict[str, bytes]):
+    """Recent words' ids."""
+
+    def __init__(self, pieces: sentencepiece.SentencePieceProcessor) -> None:
+        self._pieces = pieces
+
+    def __missing__(self, word: str) -> bytes:
+        ids = self._pieces.Encode(_escape(word)) if word else [self._pieces.PieceToId(_WORD_START)]
+        spelling = array("i", ids).tobytes()
+        if len(self) >= _MOST_WORDS:
+            self.clear()
+        if len(word) <= _LONGEST_WORD:  # text without spaces would fill memory with whole lines
+            self[word] = spelling
+        return spelling
+
+
+def sample_of(lines: Iterable[str], count: int) -> list[str]:
+    """As many of `count` lines as a vocabulary needs."""
+    return [*compress(lines, (np.random.default_rng(0).permutation(count) < _MOST_LINES).tobytes())]
 
 
 def _escape(line: str) -> str:

@@ -1,7 +1,7 @@
 """One direction's HMM, between torch's tensors and the kernels' arrays."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,6 @@ from pyromt.distributions.chain import BUCKETS, Floats, Ints
 from pyromt.distributions.translations import Side, TranslationTable
 from pyromt.hardware import side_by_side, workers
 
-T = TypeVar("T")
 Parts = Iterator[tuple[np.ndarray, Side, Side]]
 
 CELLS_AT_ONCE = 2**21
@@ -84,7 +83,7 @@ class Direction:
         return self.table.log_frequencies[made.classes[..., 0]].sum(1, where=real)
 
 
-def in_parts(work: Callable[[Parts], T], lexicon: Lexicon, *sides: Tensor) -> list[T]:
+def in_parts[T](work: Callable[[Parts], T], lexicon: Lexicon, *sides: Tensor) -> list[T]:
     """Gives each core its share of a batch, as rows and both sides of a few parts."""
     ids = [side.numpy(force=True) for side in sides]
     cells = np.maximum(*((side != PAD).sum(1) for side in ids)) ** 2

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from pyromt.infer.objective import Objective, Site, Term
+from pyromt.infer.pooling import pooled_mean, pooled_sum
 
 _MEMORY = 0.99  # of the running mean square, by which the multiplier's steps are divided
 
@@ -21,6 +22,7 @@ class Constraint(Term):
     that move itself, so it works under any optimiser, and no decay or clipping reaches it.
     """
 
+    poolings = 1
     state: Tensor
 
     def __init__(
@@ -52,13 +54,14 @@ class Constraint(Term):
         else:
             counts = torch.ones_like(values := self.statistic(objective))
         self.state = self.state.to(values.device)
-        excess = self.sign * (values.sum() / counts.sum() - self.bound)
+        excess = self.sign * (pooled_mean(values.sum(), counts.sum()) - self.bound)
         penalty = self.multiplier * excess + self.damping / 2 * excess.relu() ** 2
         objective.add(f"constraint.{self.name}", penalty * counts, -1.0)
         objective.add(f"multiplier.{self.name}", self.multiplier * counts, 0.0)
+        # By the batch's total, or small batches of long sentences would count for too much.
+        total = excess.detach() * pooled_sum(counts.sum())
         if torch.is_grad_enabled():
-            # By the batch's total, or small batches of long sentences would count for too much.
-            self._ascend((excess.detach() * counts.sum()).float())
+            self._ascend(total.float())
 
     def _ascend(self, excess: Tensor) -> None:
         means = self.state[1:].lerp(torch.stack([torch.ones_like(excess), excess**2]), 1 - _MEMORY)
@@ -82,6 +85,8 @@ class MinimumRate(Constraint):
 class FreeBits(Term):
     """Charges max(nats, the batch's mean KL) at a site (after Kingma et al. 2016)."""
 
+    poolings = 1
+
     def __init__(self, site: str, nats: float) -> None:
         super().__init__()
         self.site, self.nats = site, nats
@@ -89,7 +94,7 @@ class FreeBits(Term):
     def forward(self, objective: Objective) -> None:
         _require_gradient(objective.sites[self.site])
         counts = _counts(objective, kl := f"kl.{self.site}")
-        shortfall = (self.nats - objective.parts[kl].sum() / counts.sum()).relu()
+        shortfall = (self.nats - pooled_mean(objective.parts[kl].sum(), counts.sum())).relu()
         objective.add(f"free_bits.{self.site}", shortfall * counts, objective.weights[kl])
 
 

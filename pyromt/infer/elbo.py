@@ -29,8 +29,7 @@ class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
         super().__init__(**options)
         self.terms.extend(terms)
         self.estimators: dict[str, str] = {}
-        self._extra_steps = max((term.extra_steps for term in terms), default=0)
-        if self._extra_steps and self.num_particles > 1 and not self.vectorize_particles:
+        if self.extra_steps and self.num_particles > 1 and not self.vectorize_particles:
             raise ValueError("Extra steps reuse one draw. Set vectorize_particles=True.")
         self._visited: tuple[Trace, dict[str, float]] | None = None
         self._revisiting = False
@@ -43,7 +42,7 @@ class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
         step, report = self.step, self.report
         self._revisiting = self._visited is not None
         try:
-            for number in range(self._extra_steps * self._revisiting):
+            for number in range(self.extra_steps * self._revisiting):
                 self.step = step - 1
                 yield number
         finally:
@@ -94,7 +93,7 @@ class ELBO(Loss, TraceMeanField_ELBO):  # type: ignore
         for term in terms:
             term(objective)
         self._declare_estimators(objective)
-        if self._extra_steps and torch.is_grad_enabled():
+        if self.extra_steps and torch.is_grad_enabled():
             self._visited = (guide_trace, objective.weights)
 
     def _check_shapes(self, objective: Objective, model_trace: Trace) -> None:

@@ -24,6 +24,14 @@ class Loss(pyro.infer.ELBO):
         self.step = 0
         self.report: dict[str, float] = {}
 
+    @property
+    def poolings(self) -> int:
+        return max((term.poolings for term in self.terms), default=0)  # type: ignore
+
+    @property
+    def extra_steps(self) -> int:
+        return max((term.extra_steps for term in self.terms), default=0)  # type: ignore
+
     def loss(self, model: Callable, guide: Callable, *args: Any, **kwargs: Any) -> float:
         with torch.no_grad():
             loss, totals = self._estimate(model, guide, args, kwargs)

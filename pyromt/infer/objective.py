@@ -116,6 +116,8 @@ class Term(nn.Module):
 
     extra_steps = 0
     """Further steps that it wants on each draw."""
+    poolings = 0
+    """1 if it pools over the batch, or 2 if it pools a value that was itself pooled."""
 
     def forward(self, objective: Objective) -> None:
         raise NotImplementedError

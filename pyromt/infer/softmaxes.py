@@ -1,7 +1,7 @@
 """Alternatives to label smoothing: a batch's softmaxes should resemble Dir(alpha + word counts).
 
 The four distances are those of Aziz et al. (2020). Each takes the log-softmaxes [N, V] of all the
-real positions in a batch.
+real positions in a batch of `sentences`.
 """
 
 from collections.abc import Callable
@@ -13,6 +13,7 @@ from torch import Tensor
 from pyromt.data.symbols import FIRST_OUTPUT
 from pyromt.infer.constraints import Constraint
 from pyromt.infer.objective import Objective
+from pyromt.infer.pooling import pooled_mean, pooled_sum
 
 Distance = Literal["ms", "ms-b", "mm", "mmd"]
 
@@ -21,18 +22,20 @@ _MMD_ROWS = 128
 _NEW_BATCH_WEIGHT = 0.02
 
 
-def match_statistics(log_softmaxes: Tensor, concentration: Tensor) -> Tensor:
+def match_statistics(log_softmaxes: Tensor, concentration: Tensor, sentences: int = 1) -> Tensor:
     """The mean squared error of the mean log-probabilities."""
     expected = concentration.digamma() - concentration.sum().digamma()
-    return (log_softmaxes.mean(0) - expected).square().mean()
+    mean = pooled_mean(log_softmaxes.sum(0), len(log_softmaxes), sentences)
+    return (mean - expected).square().mean()
 
 
-def match_mean(log_softmaxes: Tensor, concentration: Tensor) -> Tensor:
+def match_mean(log_softmaxes: Tensor, concentration: Tensor, sentences: int = 1) -> Tensor:
     """The summed squared error of the mean probabilities."""
-    return (log_softmaxes.exp().mean(0) - concentration / concentration.sum()).square().sum()
+    mean = pooled_mean(log_softmaxes.exp().sum(0), len(log_softmaxes), sentences)
+    return (mean - concentration / concentration.sum()).square().sum()
 
 
-def mean_discrepancy(log_softmaxes: Tensor, concentration: Tensor) -> Tensor:
+def mean_discrepancy(log_softmaxes: Tensor, concentration: Tensor, sentences: int = 1) -> Tensor:
     """Unbiased squared MMD on a subset of rows, with the kernel exp(-|a - b|^2).
 
     A width that followed the median distance would shrink with the softmaxes, and hide their gain.
@@ -44,10 +47,11 @@ def mean_discrepancy(log_softmaxes: Tensor, concentration: Tensor) -> Tensor:
     kernel = (2 * products - products.diagonal()[:, None] - products.diagonal()).exp()
     blocks = kernel.unflatten(0, (2, -1)).unflatten(2, (2, -1))
     pairs = blocks[0, :, 0] + blocks[1, :, 1] - blocks[0, :, 1] - blocks[1, :, 0]
-    return (pairs.sum() - pairs.trace()) / max(1, len(own) * (len(own) - 1))
+    estimate = (pairs.sum() - pairs.trace()) / max(1, len(own) * (len(own) - 1))
+    return pooled_mean(estimate * sentences, sentences)
 
 
-DISTANCES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+DISTANCES: dict[str, Callable[[Tensor, Tensor, int], Tensor]] = {
     "ms": match_statistics,
     "ms-b": match_statistics,
     "mm": match_mean,
@@ -61,6 +65,7 @@ class SoftmaxConstraint(Constraint):
     The first `free_steps` steps measure that level, and count the training words.
     """
 
+    poolings = 2
     counts: Tensor
     level: Tensor
 
@@ -77,13 +82,13 @@ class SoftmaxConstraint(Constraint):
         self.to(site.value.device)
         ids, measuring = site.value.flatten(), free and torch.is_grad_enabled()
         counts = self.counts.new_zeros(FIRST_OUTPUT + len(self.counts))
-        counts = counts.index_add_(0, ids, counts.new_ones(len(ids)))[FIRST_OUTPUT:]
+        counts = pooled_sum(counts.index_add_(0, ids, counts.new_ones(len(ids)))[FIRST_OUTPUT:])
         if measuring:
             self.counts += counts
         with torch.set_grad_enabled(torch.is_grad_enabled() and not free):
             concentration = ALPHA + (counts if self.distance == "ms-b" else self.counts)
             log_softmaxes = site.model.word_scores(site.value).log_softmaxes()
-            distance = DISTANCES[self.distance](log_softmaxes, concentration)
+            distance = DISTANCES[self.distance](log_softmaxes, concentration, len(site.value))
         each = distance.expand_as(objective.parts[f"log_p.{self.name}"])
         objective.add(f"distance.{self.name}", each, 0.0)
         if measuring:

@@ -1,9 +1,8 @@
 """Terms that extend the ELBO. Each names the sites it acts on; a latent's name may be a pattern."""
 
-import math
 from collections.abc import Callable
 
-import torch
+from pyro.distributions.util import scale_and_mask
 from torch import Tensor
 from torch.distributions import Distribution, kl_divergence
 
@@ -11,6 +10,7 @@ from pyromt.data.symbols import EOS
 from pyromt.distributions.gumbel import GumbelOneHot
 from pyromt.distributions.latents import factors
 from pyromt.infer.objective import Objective, Term
+from pyromt.infer.pooling import pooled_mean, pooled_sum
 
 
 class Extra(Term):
@@ -64,6 +64,8 @@ class AggregateKL(Term):
     unless the own KL keeps `own_share` of the weight.
     """
 
+    poolings = 1
+
     def __init__(self, sites: str, own_share: float = 0.0) -> None:
         super().__init__()
         self.sites, self.own_share = sites, own_share
@@ -81,6 +83,8 @@ class AggregateKL(Term):
 class BagOfWordsTerm(Term):
     """Adds sum_v w_v log p_bow(v | z) for each sentence, at a `Words` site that has a bag."""
 
+    poolings = 1
+
     def __init__(self, site: str, weight: float) -> None:
         super().__init__()
         self.site, self.weight = site, weight
@@ -97,7 +101,7 @@ def bag_weights(ids: Tensor, vocabulary: int) -> Tensor:
     """Each token's weight [B, T]: one over its word's count in the batch, normalised a sentence."""
     words = (ids > EOS).float()
     counts = words.new_zeros(vocabulary).index_add_(0, ids.flatten(), words.flatten())
-    weights = words / counts[ids].clamp(min=1)
+    weights = words / pooled_sum(counts)[ids].clamp(min=1)
     return weights / weights.sum(-1, keepdim=True).clamp(min=1e-30)
 
 
@@ -108,7 +112,8 @@ def _logits(categoricals: Distribution) -> Tensor:
 
 
 def _batch_mean(logits: Tensor, mask: Tensor | bool | None) -> GumbelOneHot:
-    """The mixture over the unmasked sentences."""
-    if isinstance(mask, Tensor):
-        logits = logits.masked_fill(~mask[..., None, None], -math.sqrt(torch.finfo().max))
-    return GumbelOneHot(logits.logsumexp(-3))
+    """The mixture over the unmasked sentences. In float32 a small probability would become 0."""
+    probs = logits.double().exp()
+    real = scale_and_mask(probs.new_ones(probs.shape[:-2]), mask=mask)[..., None, None]
+    mean = pooled_mean((probs * real).sum(-3), real.sum(-3).clamp(min=1e-12))
+    return GumbelOneHot(mean.clamp(min=1e-300).log().to(logits.dtype))

@@ -7,12 +7,10 @@ bfloat16. Inside `shared_work()` the second request gets the first one's result.
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
-
-T = TypeVar("T")
 
 _results: ContextVar[dict[Any, Any] | None] = ContextVar("shared work", default=None)
 
@@ -27,7 +25,7 @@ def shared_work() -> Iterator[None]:
         _results.reset(token)
 
 
-def once(compute: Callable[..., T], *arguments: Any) -> T:
+def once[T](compute: Callable[..., T], *arguments: Any) -> T:
     """`compute(*arguments)`, remembered inside `shared_work()`. Tensors count by identity."""
     results = _results.get()
     if results is None:

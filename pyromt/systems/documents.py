@@ -52,6 +52,10 @@ class DocumentSettings(TransformerSettings):
         if not 2 <= self.window <= WIDEST:
             raise UserError(f"--window must be from 2 to {WIDEST} sentences.")
 
+    def measure(self, corpus: Corpus) -> None:
+        if isinstance(corpus, Documents):
+            corpus.window = self.window
+
     def build(self, network: Callable[..., Any], vocabulary: int, **own: Any) -> Any:
         return network(vocabulary, self.shape, self.dropout, self.word_dropout, **own)
 
@@ -90,10 +94,6 @@ class DocumentTranslator(Translator):
         if type(start.settings) is TransformerSettings:
             return {**vars(start.settings)}
         return super().inherited(start)
-
-    def study(self, corpus: Corpus) -> None:
-        if isinstance(corpus, Documents):
-            corpus.window = self.settings.window
 
     def model(self, batch: Batch) -> None:
         self.register()

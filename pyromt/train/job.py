@@ -2,22 +2,35 @@
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pyromt.data.corpus import Corpus
 from pyromt.data.text import File
 from pyromt.errors import UserError
-from pyromt.hardware import choose_device, seeded
-from pyromt.messages import log
+from pyromt.hardware import seeded
+from pyromt.messages import log, quietly
+from pyromt.processes import Team
 from pyromt.settings import flag
 from pyromt.systems import zoo
 from pyromt.systems.system import System, SystemSettings
+from pyromt.train.board import require_tensorboard
 from pyromt.train.options import Data, Session, Training
 from pyromt.train.run import Run, load, set_weights, weights_of
 from pyromt.train.trainer import Trainer
+
+
+class _Job(NamedTuple):
+    system: System
+    corpus: Corpus
+    valid: Corpus
+    training: Training
+
+    def fingerprint(self) -> str:
+        return self.corpus.fingerprint() + self.valid.fingerprint()
 
 
 def fit(
@@ -27,60 +40,106 @@ def fit(
 
     `options` are the fields of `Training` and of the system's settings, such as
     `train=["train.de", "train.en"], minutes=30, dropout=0.2`. With `resume`, the run in `out`
-    continues under its saved settings.
+    continues under its saved settings. Under torchrun, all the processes train one run.
     """
-    started = time.monotonic()
-    system_class, run = zoo.find(model), Run(out) if out is not None else None  # type: ignore
+    started, team = time.monotonic(), Team.join()
+    system_class: type[System] = zoo.find(model)  # type: ignore
     options = {name: _as_saved(name, value) for name, value in options.items()}
     if unused := [name for name in system_class.unused_options if name in options]:
         raise UserError(f"{system_class.__name__} has no use for {flag(unused[0])}. Leave it out.")
-    if resume and run is None:
+    if resume and out is None:
         raise UserError("--resume needs --out, the run to continue.")
-    start = None if resume else _starting_system(system_class, options)
-    if resume and run:
-        options = _resumed_options(run, system_class, options)
-    else:
-        demo = {} if options.get("train") else system_class.demo_options
-        inherited = system_class.inherited(start) if start else {}
-        options = _overridden(system_class.training_options | demo | inherited, options)
-    if run and not resume:
-        run.refuse_if_taken()
-    training, settings = _split(options, system_class)
-    device = choose_device(training.device)
+    if team.leads:
+        run = None if out is None else Run(out)
+        opened = _resumed if run and resume else _new
+        with opened(system_class, run, options, team) as trainer:  # type: ignore
+            _announce(trainer)
+            team.leaders(trainer.run.folder)
+            trainer.train(started)
+    else:  # the others resume the run, once the leader has saved it
+        with quietly(), _resumed(system_class, Run(team.leaders()), options, team) as trainer:
+            trainer.follow()
+    return team.leaders(trainer.run.folder)
 
-    vocabulary = run.vocabulary(system_class) if run and resume else start and start.vocabulary
+
+@contextmanager
+def _new(
+    system_class: type[System], run: Run | None, options: dict[str, Any], team: Team
+) -> Iterator[Trainer]:
+    start = _starting_system(system_class, options)
+    demo = {} if options.get("train") else system_class.demo_options
+    inherited = system_class.inherited(start) if start else {}
+    options = _overridden(system_class.training_options | demo | inherited, options)
+    if run:
+        run.refuse_if_taken()
+    with _built(system_class, options, start and start.vocabulary, team) as job:
+        if start:
+            set_weights(job.system, weights_of(job.system) | weights_of(start))
+        job.system.study(job.corpus)
+        _freeze(job.system, frozen := _frozen(job.training, start))
+        trainer = Trainer(*job, run or Run.fresh(system_class.__name__.lower()), team)
+        with trainer.run.creating():
+            trainer.save()
+            _describe(trainer, job.fingerprint(), frozen)
+            yield trainer
+
+
+@contextmanager
+def _resumed(
+    system_class: type[System], run: Run, options: dict[str, Any], team: Team
+) -> Iterator[Trainer]:
+    options = _resumed_options(run, system_class, options)
+    with _built(system_class, options, run.vocabulary(system_class), team) as job:
+        saved = run.description()
+        if job.fingerprint() != saved.get("fingerprint"):
+            raise UserError(
+                f"The text is not what {run.folder} was trained on. Resume with the same files, or "
+                "start a new run."
+            )
+        _freeze(job.system, frozen := saved.get("frozen", []))
+        trainer = Trainer(*job, run, team)
+        if trainer.shards != (shards := saved.get("shards", 1)):
+            raise UserError(
+                f"{run.folder} joined {shards} batch(es) into each update. The number of processes "
+                f"times --accumulate must stay {shards}, and is now {trainer.shards}."
+            )
+        with run.locked() if team.leads else nullcontext():
+            trainer.restore()
+            if team.leads:
+                _describe(trainer, saved["fingerprint"], frozen)
+            yield trainer
+
+
+@contextmanager
+def _built(
+    system_class: type[System], options: dict[str, Any], vocabulary: Any, team: Team
+) -> Iterator[_Job]:
+    """The block runs under the training's seed."""
+    training, settings = _split(options, system_class)
+    device = team.device(training.device)
+    if training.tensorboard:
+        require_tensorboard()
     corpus, valid = _read(system_class, training, settings.max_length, vocabulary)
     settings.measure(corpus)
-    fingerprint = corpus.fingerprint() + valid.fingerprint()
-    if run and resume and fingerprint != run.description().get("fingerprint"):
-        raise UserError(
-            f"The text is not what {run.folder} was trained on. Resume with the same files, or "
-            "start a new run."
-        )
     with seeded(training.seed, device):
         system = system_class(corpus.vocabulary, **asdict(settings)).to(device)
         system.precision = training.precision
-        if start:
-            set_weights(system, weights_of(system) | weights_of(start))
-        if not resume:
-            system.study(corpus)
-        frozen = run.description().get("frozen", []) if run and resume else _frozen(training, start)
-        _freeze(system, frozen)
-        run = run or Run.fresh(system_class.__name__.lower())
-        with run.locked() if resume else run.creating():
-            trainer = Trainer(system, corpus, valid, training, run)
-            if resume:
-                trainer.restore()
-            else:
-                trainer.save()
-            run.describe(system, training=asdict(training), fingerprint=fingerprint, frozen=frozen)
-            size = sum(parameter.numel() for parameter in system.parameters())
-            log.info(
-                f"Training {system_class.__name__} ({size:,} parameters) on {len(corpus):,} lines "
-                f"of {corpus.name}, on {device}, into {run.folder}"
-            )
-            trainer.train(started)
-    return run.folder
+        yield _Job(system, corpus, valid, training)
+
+
+def _describe(trainer: Trainer, fingerprint: str, frozen: list[str]) -> None:
+    facts = {"fingerprint": fingerprint, "frozen": frozen, "shards": trainer.shards}
+    trainer.run.describe(trainer.system, training=asdict(trainer.training), **facts)
+
+
+def _announce(trainer: Trainer) -> None:
+    system, corpus, processes = trainer.system, trainer.corpus, trainer.team.size
+    size = sum(parameter.numel() for parameter in system.parameters())
+    where = f"{system.device.type} in {processes} processes" if processes > 1 else system.device
+    log.info(
+        f"Training {type(system).__name__} ({size:,} parameters) on {len(corpus):,} lines "
+        f"of {corpus.name}, on {where}, into {trainer.run.folder}"
+    )
 
 
 def _as_saved(name: str, value: Any) -> Any:

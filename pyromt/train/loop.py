@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 import pyro
@@ -15,8 +16,10 @@ from pyromt.data.corpus import Corpus
 from pyromt.errors import UserError
 from pyromt.infer import FusedAdamW, NotFinite
 from pyromt.messages import log
+from pyromt.processes import ALONE, Team
 from pyromt.systems.system import Metrics, System
 from pyromt.train.options import Training
+from pyromt.train.shards import Sharded
 
 _FAILURES_IN_A_ROW = 5
 
@@ -41,11 +44,16 @@ class Progress:
 class Loop:
     """Steps a system through a corpus until its budget is spent."""
 
-    def __init__(self, system: System, corpus: Corpus, training: Training) -> None:
-        self.system, self.corpus, self.training = system, corpus, training
+    def __init__(
+        self, system: System, corpus: Corpus, training: Training, team: Team = ALONE
+    ) -> None:
+        self.system, self.corpus, self.training, self.team = system, corpus, training, team
+        self.shards = team.size * training.accumulate
         self.elbo, self.optimiser = system.own_update() or (system.elbo(), self._adam())
         self.elbo.terms.to(system.device)
-        self.svi = SVI(system.model, system.guide, self.optimiser, self.elbo)
+        self.svi = SVI(system.model, system.guide, self.optimiser, *self._losses())
+        self.signals: list[int] = []
+        """Any that asks for a stop after the step in hand."""
         self.progress = Progress()
         self._started = time.monotonic()
         self._seconds_in_reserve = 0.0
@@ -55,12 +63,13 @@ class Loop:
         """Yields, after each step, whether its update was applied."""
         self.system.train()
         steps, batches = self.training.steps, self._batches()
+        hidden = None if self.team.leads else True
         with (
             pyro.validation_enabled(False),
-            tqdm(total=steps, initial=self.progress.step, unit="step", disable=None) as bar,
+            tqdm(total=steps, initial=self.progress.step, unit="step", disable=hidden) as bar,
         ):
-            while not self.reason_to_stop():
-                self._step(next(batches), bar)
+            while not self.team.any(bool(self.signals or self.reason_to_stop())):
+                self._step([*islice(batches, self.shards)], bar)
                 yield not self._failures
 
     def reason_to_stop(self) -> str | None:
@@ -77,6 +86,17 @@ class Loop:
             return f"--epochs {epochs:g} reached"
         return None
 
+    def _losses(self) -> tuple[Any, ...]:
+        if self.shards == 1:
+            return (self.elbo,)
+        if not isinstance(self.optimiser, FusedAdamW):
+            name = type(self.system).__name__
+            raise UserError(f"{name} trains in one process, without torchrun or --accumulate.")
+        if self.elbo.extra_steps and self.training.accumulate > 1:
+            raise UserError("PPO's extra steps reuse one batch. Leave out --accumulate.")
+        sharded = Sharded(self.elbo, self.system.parameters(), self.team, self.training.seed)
+        return self.elbo.loss, sharded.loss_and_grads
+
     def _adam(self) -> FusedAdamW:
         training = self.training
         return FusedAdamW(
@@ -85,7 +105,7 @@ class Loop:
             training.warmup,
             training.weight_decay,
             # The ELBO is summed over the batch, so the limit grows with it.
-            training.clip_norm * training.batch_tokens,
+            training.clip_norm * training.batch_tokens * self.shards,
         )
 
     def _batches(self) -> Iterator[Batch]:
@@ -96,20 +116,22 @@ class Loop:
                 mixed=self.system.mixed_batches,
                 seed=(training.seed, progress.epoch),
                 start=progress.batch,
-                device=self.system.device,
             ):
                 progress.batch += 1
                 yield batch
             progress.epoch, progress.batch = progress.epoch + 1, 0
 
-    def _step(self, batch: Batch, bar: tqdm) -> None:
-        progress = self.progress
+    def _step(self, batches: list[Batch], bar: tqdm) -> None:
+        """Every process walks through all the batches, and so keeps the same count."""
+        progress, each = self.progress, self.training.accumulate
+        own = [batch.to(self.system.device) for batch in batches[self.team.rank * each :][:each]]
+        given = own[0] if self.shards == 1 else own
         progress.step += 1
         bar.update()
         try:
-            loss: Any = self.svi.step(batch)
+            loss: Any = self.svi.step(given)
             for _ in self.elbo.revisits():
-                self.svi.step(batch)
+                self.svi.step(given)
         except NotFinite as error:
             self._failures += 1
             if self._failures == _FAILURES_IN_A_ROW:
@@ -120,9 +142,9 @@ class Loop:
             log.warning(f"{error} The update was skipped.")
             return
         self._failures = 0
-        progress.tokens += batch.tokens
+        progress.tokens += sum(batch.tokens for batch in batches)
         window = Counter(progress.window)
-        window.update(self.elbo.report, loss=loss, sentences=len(batch))
+        window.update(self.elbo.report, loss=loss, sentences=sum(map(len, own)))
         progress.window = dict(window)
         if progress.step % self.training.log_every == 0:
             bar.set_postfix(self._record_training())

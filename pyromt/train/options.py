@@ -39,6 +39,10 @@ class Session(Settings):
     """Steps between validations, each of which also saves the run."""
     log_every: Count = 100
     """Steps between training records in metrics.jsonl."""
+    tensorboard: bool = False
+    """Also write every record to the run's folder tensorboard/."""
+    accumulate: Count = 1
+    """Batches that each process joins into one update, with the objective of one large batch."""
     device: str = "auto"
     """cpu, cuda or cuda:N. By default a GPU if there is one."""
     precision: Precision = "auto"

@@ -28,6 +28,7 @@ FORMAT_VERSION = 1
 Checkpoint = Literal["best", "last"]
 
 _SETTINGS, _VOCABULARY, _RESUME, _LOCK = "settings.json", "vocabulary.model", "resume.pt", ".lock"
+_UNFINISHED = ".unfinished"  # until the first save is whole, so a kill then leaves a free folder
 _DAMAGE = (
     ValueError,
     LookupError,
@@ -101,6 +102,8 @@ class Run:
 
     def refuse_if_taken(self) -> None:
         folder = self.folder
+        if (folder / _UNFINISHED).exists() and not (folder / _SETTINGS).exists():
+            return
         if folder.exists() and not (folder.is_dir() and {*os.listdir(folder)} <= {_LOCK}):  # noqa: PTH208
             hint = ", or add --resume to continue it" if self._resumable() else ""
             raise UserError(f"{folder} already exists. Choose another --out{hint}.")
@@ -116,6 +119,8 @@ class Run:
         self.claim()
         with self.locked():
             self.refuse_if_taken()
+            with self._writing():
+                (self.folder / _UNFINISHED).touch()
             yield
 
     @contextmanager
@@ -148,6 +153,7 @@ class Run:
                 save(part, self.folder / name)
         self._write(_VOCABULARY, system.vocabulary.serialised)
         self._write(_SETTINGS, f"{json.dumps(description, indent=2, default=_plain)}\n".encode())
+        (self.folder / _UNFINISHED).unlink(missing_ok=True)
 
     def description(self) -> dict[str, Any]:
         if not (self.folder / _SETTINGS).is_file():

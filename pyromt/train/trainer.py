@@ -5,16 +5,18 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import asdict
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import asdict, replace
 from typing import Any
 
 from pyromt.data.corpus import Corpus
 from pyromt.errors import Interrupted
 from pyromt.hardware import random_state, seeded, set_random_state
 from pyromt.messages import log
+from pyromt.processes import ALONE, Team
 from pyromt.systems.system import Metrics, System
 from pyromt.train.average import Average
+from pyromt.train.board import Board
 from pyromt.train.loop import Loop, Progress
 from pyromt.train.options import Training
 from pyromt.train.run import Run, set_weights, weights_of
@@ -24,11 +26,18 @@ _SAVE_WITHIN_SECONDS = 600
 
 class Trainer(Loop):
     def __init__(
-        self, system: System, corpus: Corpus, valid: Corpus, training: Training, run: Run
+        self,
+        system: System,
+        corpus: Corpus,
+        valid: Corpus,
+        training: Training,
+        run: Run,
+        team: Team = ALONE,
     ) -> None:
-        super().__init__(system, corpus, training)
+        super().__init__(system, corpus, training, team)
         self.valid, self.run = valid, run
         self.average = Average(system, training.average)
+        self._board = Board(run.folder) if training.tensorboard and team.leads else None
         self._saved = time.monotonic()
 
     def train(self, started: float) -> None:
@@ -36,24 +45,30 @@ class Trainer(Loop):
         self._started = started - self.progress.seconds
         if self.progress.step and (reason := self.reason_to_stop()):
             log.warning(f"Nothing is left to train: {reason}, counting from the run's start.")
-        with _noting_signals() as signals, closing(self.steps()) as steps:
+        board = self._board.open(self.progress.step) if self._board else nullcontext()
+        with _noting_signals(self.signals), board, closing(self.steps()) as steps:
             for updated in steps:
                 if updated:  # otherwise the weights may have diverged, so keep the saved ones
                     self._after_update()
-                if signals:
-                    break
-            if not (reason := self.reason_to_stop()) and signals:
+            if not (reason := self.reason_to_stop()):
                 self.save()
                 raise Interrupted(
                     f"Stopped at step {self.progress.step:,} and saved. "
                     f"Continue with --out {self.run.folder} --resume.",
-                    signals[0],
+                    self.signals[0] if self.signals else signal.SIGTERM,
                 )
             if self.progress.validated_at != self.progress.step or not self.progress.best:
                 self._validate()
         log.info(f"Stopped: {reason}. The best weights are from step {self.progress.best['step']}.")
         for finding in self.system.diagnose(self.progress.best):
             log.warning(finding)
+
+    def follow(self) -> None:
+        """Takes the leader's steps with it, and writes nothing. The leader keeps the time."""
+        self.training = replace(self.training, minutes=None, patience=0)
+        with _noting_signals(self.signals):
+            for _ in self.steps():
+                pass
 
     def save(self) -> None:
         """The resume state holds its own weights, so a kill between two files mixes nothing up."""
@@ -107,6 +122,11 @@ class Trainer(Loop):
         log.info(f"step {progress.step}: {', '.join(numbers)}")
         self._seconds_in_reserve = time.monotonic() - began
 
+    def _record(self, split: str, values: Metrics) -> Metrics:
+        if self._board:
+            self._board.add(split, self.progress.step, values)
+        return super()._record(split, values)
+
     def _merit(self, record: Metrics) -> float:
         """More is better. NaN is worst, or nothing could ever beat it."""
         name, sign = self.system.criterion
@@ -115,9 +135,8 @@ class Trainer(Loop):
 
 
 @contextmanager
-def _noting_signals() -> Iterator[list[int]]:
+def _noting_signals(received: list[int]) -> Iterator[None]:
     """Lets the step in hand finish after Ctrl-C or SIGTERM. A second one acts as usual."""
-    received: list[int] = []
     usual: dict[int, Any] = {}
 
     def note(number: int, frame: Any) -> None:
@@ -128,7 +147,7 @@ def _noting_signals() -> Iterator[list[int]]:
         for number in (signal.SIGINT, signal.SIGTERM):
             usual[number] = signal.signal(number, note) or signal.SIG_DFL
     try:
-        yield received
+        yield
     finally:
         for number, handler in usual.items():
             signal.signal(number, handler)

@@ -81,3 +81,29 @@ def test_a_long_sentence_is_cut_between_words_and_loses_nothing(corpus, word, jo
     parts = segments(line, corpus.vocabulary, 12)
     assert all(len(part) <= 12 and part[-1] == EOS for part in parts)
     assert joint.join(map(corpus.vocabulary.decode, parts)) == line
+
+
+@pytest.mark.parametrize("tokenised", [False, True])
+def test_encoding_by_word_gives_sentencepieces_ids(tokenised):
+    generator = random.Random(0)
+    parts = [
+        "ab",
+        "b",
+        "ä",
+        "1",
+        ".",
+        " ",
+        " ",
+        "  ",
+        "\t",
+        "▁",
+        "▅",
+        "\u00a0",
+        "字",
+        "🙂",
+        "a" * 40,
+    ]
+    lines = ["".join(generator.choices(parts, k=generator.randrange(12))) for _ in range(600)]
+    vocabulary = Vocabulary.learn(lines[:300], 400, tokenised)
+    encoded = vocabulary.encode_all(lines)
+    assert [encoded[row].tolist() for row in range(len(lines))] == vocabulary.encode(lines)

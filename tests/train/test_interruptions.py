@@ -100,12 +100,11 @@ def test_a_full_disk_leaves_a_run_that_resumes(
     assert weights(tmp_path) == weights(finished)
 
 
-def test_a_run_that_never_started_is_not_offered_for_resuming(options, tmp_path, monkeypatch):
+def test_a_run_that_never_started_leaves_its_folder_free(options, tmp_path, monkeypatch):
     fill_disk_at(monkeypatch, 6)
     with pytest.raises(UserError, match=r"No space left on device\.$"):
         pyromt.fit("micvae", tmp_path, **options)
-    with pytest.raises(UserError, match=r"Choose another --out\.$"):
-        pyromt.fit("micvae", tmp_path, **options)
+    pyromt.load(pyromt.fit("micvae", tmp_path, **options))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="the lock file cannot be shared")

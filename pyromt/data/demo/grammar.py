@@ -8,13 +8,10 @@ of sentence then moves that verb to the first, the second or the last place.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import TypeVar
 
 from . import lexicon
 from .lexicon import Case, Frame, Gender, Noun, Person, Verb
 from .phrases import Phrase, Unit, node, word
-
-T = TypeVar("T")
 
 # Repeats are weights, set so that about 70% of sentences show their register.
 SPEAKERS: tuple[Person, ...] = ("I", "we", "you", "you")
@@ -27,7 +24,7 @@ ACTIONS: list[tuple[Frame, Verb]] = [
 COMMANDS: list[tuple[Frame, Verb]] = [action for action in ACTIONS if action[1].imperative]
 
 
-def pick(random: Random, options: Sequence[T]) -> T:
+def pick[T](random: Random, options: Sequence[T]) -> T:
     # Unlike `choice`, `random` is promised to give the same stream in every Python version.
     return options[int(random.random() * len(options))]
 
