@@ -3,7 +3,7 @@
 import math
 
 import torch
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.distributions.gumbel import GumbelOneHot, Relaxation
@@ -25,7 +25,7 @@ class Categoricals(nn.Module):
         self.to_logits = nn.Parameter(torch.randn(variables, width, values) / math.sqrt(width))
         self.embeddings = nn.Parameter(torch.randn(variables, values, width) / variables)
 
-    def forward(self, *texts: Encoding, relaxation: Relaxation = "none") -> TorchDistribution:
+    def forward(self, *texts: Encoding, relaxation: Relaxation = "none") -> TorchDistributionMixin:
         """A distribution over z [B, variables, values], given the texts together."""
         dtype = self.queries.dtype
         states = torch.cat([text.layout.unpack(text.rows) for text in texts], dim=1).to(dtype)
@@ -35,7 +35,7 @@ class Categoricals(nn.Module):
         logits = torch.einsum("bkd,kdc->bkc", weights.mT @ states, self.to_logits)
         return GumbelOneHot(logits, relaxation, self.temperature).to_event(1)
 
-    def standard(self) -> TorchDistribution:
+    def standard(self) -> TorchDistributionMixin:
         """The uniform prior of a sentence that has no source."""
         logits = self.embeddings.new_zeros(self.embeddings.shape[:2])
         return GumbelOneHot(logits, "none").to_event(1)

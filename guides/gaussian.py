@@ -2,7 +2,8 @@
 
 import torch
 import torch.nn.functional as F
-from pyro.distributions import Normal, TorchDistribution
+from pyro.distributions import Normal
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.nn.transformer import Encoding
@@ -17,14 +18,14 @@ class Gaussian(nn.Module):
         self.loc = nn.Linear(width, dimensions)
         self.scale = nn.Linear(width, dimensions)
 
-    def forward(self, *texts: Encoding) -> TorchDistribution:
+    def forward(self, *texts: Encoding) -> TorchDistributionMixin:
         return self.given_means([text.mean() for text in texts])
 
-    def given_means(self, means: list[Tensor]) -> TorchDistribution:
+    def given_means(self, means: list[Tensor]) -> TorchDistributionMixin:
         hidden = self.hidden(torch.cat(means, dim=1)).tanh()
         return Normal(self.loc(hidden), F.softplus(self.scale(hidden)) + 1e-4).to_event(1)
 
-    def standard(self) -> TorchDistribution:
+    def standard(self) -> TorchDistributionMixin:
         """N(0, I), the prior of a sentence that has no source."""
         zeros = torch.zeros_like(self.loc.bias)
         return Normal(zeros, zeros + 1).to_event(1)

@@ -7,7 +7,8 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
-from pyro.distributions import Normal, TorchDistribution
+from pyro.distributions import Normal
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.distributions import HardKuma
@@ -54,10 +55,10 @@ class SentenceGuide(nn.Module):
             nn.Linear(2 * hidden, sizes.get(family, 2 * dimensions)),
         )
 
-    def forward(self, *texts: Tensor) -> TorchDistribution:
+    def forward(self, *texts: Tensor) -> TorchDistributionMixin:
         return self.given_vectors(*((self.words(x).detach(), Layout.of(x).mask) for x in texts))
 
-    def given_vectors(self, *texts: tuple[Tensor, Tensor]) -> TorchDistribution:
+    def given_vectors(self, *texts: tuple[Tensor, Tensor]) -> TorchDistributionMixin:
         """Each text is word vectors [B, T, D] and a mask of the real ones."""
         means = [
             (reader(vectors, real) * real[..., None]).sum(1) / real.sum(1, keepdim=True)

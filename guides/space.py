@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
 
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.data.corpus import Corpus
@@ -136,7 +136,7 @@ class LatentSpace(nn.Module):
         names = [name for name in _WEAK if settings.weak in (name, "both")]
         self.weak = nn.ModuleDict({n: _WEAK[n](vocabulary, settings.dimensions) for n in names})
 
-    def prior(self) -> TorchDistribution:
+    def prior(self) -> TorchDistributionMixin:
         return once(self.prior_network)
 
     def new_guide(self, embedding: Embedding, texts: int = 1) -> SentenceGuide:

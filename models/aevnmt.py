@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import pyro
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 
 from pyromt.data.batch import Batch
@@ -84,10 +84,10 @@ class AEVNMT(JointTranslator):
         # Label smoothing regularises the decoder, and is no reward for a discrete guide.
         return self.space.elbo(*terms, rewards=("log_p.x", "log_p.y", "ibm1"))
 
-    def prior(self) -> TorchDistribution:
+    def prior(self) -> TorchDistributionMixin:
         return self.space.prior()
 
-    def posterior(self, batch: Batch) -> TorchDistribution:
+    def posterior(self, batch: Batch) -> TorchDistributionMixin:
         if not self.reads_target:
             return self.space.posterior(batch.source)
         if batch.target is None:

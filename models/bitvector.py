@@ -16,7 +16,7 @@ from typing import Any, ClassVar, Literal
 import pyro
 import torch
 import torch.nn.functional as F
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.data.batch import Batch
@@ -108,7 +108,7 @@ class BitVector(PieceAligner):
             lexicon = lexicon.detach()
         return self.prior(source, target, self.scores(*self.read(source, target), lexicon, source))
 
-    def words(self, source: Tensor, a: Tensor) -> TorchDistribution:
+    def words(self, source: Tensor, a: Tensor) -> TorchDistributionMixin:
         a = a * (source > EOS)[:, None]
         # The floor keeps the mean continuous in gates, as their gradient needs.
         count = a.sum(-1, keepdim=True).clamp(min=1) if self.settings.combine == "mean" else 1

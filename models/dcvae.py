@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import pyro
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 
 from pyromt.data.batch import Batch
@@ -75,7 +75,7 @@ class DCVAE(LatentTranslator):
             pyro.sample("z", self.posterior(*evidence))
         self.monolingual.guide(batch, self.posterior)
 
-    def posterior(self, *texts: Tensor) -> TorchDistribution:
+    def posterior(self, *texts: Tensor) -> TorchDistributionMixin:
         return self.latent(*map(self.network.encode, texts), relaxation=self.settings.relaxation)
 
     def elbo(self) -> ELBO:

@@ -45,7 +45,7 @@ class MICVAESettings(DCVAESettings):
 
 class MICVAE(DCVAE):
     Settings = MICVAESettings
-    settings: MICVAESettings  # type: ignore
+    settings: MICVAESettings
     length_penalty = 0.6  # at 1, its translations run longer than the references
     remedy = "Keep --aggregate-kl on, lower --own-kl, or raise --bow-weight."
 

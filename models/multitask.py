@@ -42,7 +42,7 @@ class Multitask(Translator, BitVector):  # type: ignore
     """It scores as a translator. Evaluation adds AER to BLEU, if there are gold links."""
 
     Settings = MultitaskSettings
-    settings: MultitaskSettings  # type: ignore
+    settings: MultitaskSettings
     training_options: ClassVar[dict[str, Any]] = {}
     demo_options = DEMO_OPTIONS
     prepare = System.prepare  # type: ignore

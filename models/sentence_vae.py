@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyro
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 
 from pyromt.data.batch import Batch
@@ -60,10 +60,10 @@ class SentenceVAE(Autoencoder, LanguageModel):
     def elbo(self) -> ELBO:
         return self.space.elbo()
 
-    def prior(self) -> TorchDistribution:
+    def prior(self) -> TorchDistributionMixin:
         return self.space.prior()
 
-    def posterior(self, batch: Batch) -> TorchDistribution:
+    def posterior(self, batch: Batch) -> TorchDistributionMixin:
         return self.space.posterior(batch.source)
 
     def _log_probs(self, batch: Batch, samples: int) -> Tensor:

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import json
 import re
 import shutil
 import subprocess
@@ -11,10 +12,14 @@ import pytest
 import pyromt
 
 ROOT = Path(__file__).parent.parent
+NOTEBOOKS = sorted((ROOT / "docs" / "notebooks").glob("*.ipynb"))
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def python_in(page):
+    if page.suffix == ".ipynb":
+        cells = json.loads(page.read_bytes())["cells"]
+        return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 
 
@@ -32,7 +37,9 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(python_in, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [*filter(python_in, PAGES), *NOTEBOOKS], ids=lambda page: page.name
+)
 def test_a_pages_python_runs_from_top_to_bottom(page, files, tmp_path):
     for file in files["train"]:
         shutil.copy(file, tmp_path)

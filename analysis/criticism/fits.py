@@ -44,7 +44,7 @@ class Fit:
         found = []
         for group, draws in enumerate(self._log_ratios, 1):
             if (lines := min(sizes[0], sizes[group])) > 1:  # one line says nothing of its spread
-                ends = 100 * np.expm1(interval(np.median(draws), draws.std(), lines))
+                ends = 100 * np.expm1(interval(np.median(draws), draws.std(), int(lines)))
                 found.append(Effect.of(self.groups[group], self.statistic, ends))
         return found
 

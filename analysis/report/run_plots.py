@@ -83,7 +83,7 @@ def oracle(studies: Sequence[RunStudy]) -> Figure:
     for number, study in enumerate(studies):
         if study.oracle:
             best_of = study.oracle.best_of
-            style = pen(number) | {"marker": "o" * (len(best_of) == 1)}
+            style: dict[str, Any] = pen(number) | {"marker": "o" * (len(best_of) == 1)}
             [lines[study.name]] = axis.plot(np.arange(len(best_of)) + 1, best_of, **style)
             axis.axhline(study.oracle.beam, color=pen(number)["color"], linestyle=":", linewidth=1)
     axis.set_xscale("log", base=2)

@@ -1,6 +1,7 @@
 """Text too large for memory: its lines stay on disk, and what is worked out from them is kept."""
 
 import hashlib
+import os
 import shutil
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -112,6 +113,9 @@ def _kept(name: str, write: Callable[[Path], None]) -> Path:
                 (aside := root / f"{name}.partial").mkdir(exist_ok=True)
                 try:
                     write(aside)
+                    for file in aside.iterdir():
+                        with file.open("ab") as stream:
+                            os.fsync(stream)
                     aside.rename(root / name)
                 finally:
                     shutil.rmtree(aside, ignore_errors=True)

@@ -14,7 +14,8 @@ NEAR = 2 * REACH + 1
 BUCKETS = NEAR + 2
 LEFT, RIGHT = NEAR, NEAR + 1
 
-Floats, Ints = NDArray[np.float32], NDArray[np.int32]
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int32]
 # Sums may be reordered, but NaN must still show.
 kernel = numba.njit(
     cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz", "arcp"}, error_model="numpy"

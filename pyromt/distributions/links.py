@@ -5,7 +5,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pyro.distributions import Bernoulli, TorchDistribution  # type: ignore
+from pyro.distributions import Bernoulli  # type: ignore
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor
 
 from pyromt.distributions.latents import Bit
@@ -16,14 +17,14 @@ from pyromt.distributions.structures import Bits
 _NULL = 0.08
 
 
-def bits(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:
+def bits(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistributionMixin:
     """A prior, or with `scores` a guide, which keeps to the prior where the source is padding."""
     return Bit(logits=logits if scores is None else logits + scores * real).to_event(1)
 
 
 def few_bits(
     kind: SparseKind, k: int, logits: Tensor, scores: Tensor | None, real: Tensor
-) -> TorchDistribution:
+) -> TorchDistributionMixin:
     """The same prior, with a sparse guide. Scores are narrowed: a lone set gets no gradient."""
     if scores is None:
         return bits(logits, None, real)
@@ -32,7 +33,7 @@ def few_bits(
     return SparseMAP(Bits((logits.sigmoid() + scores / 4).where(real, -torch.inf)))
 
 
-def gates(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistribution:
+def gates(logits: Tensor, scores: Tensor | None, real: Tensor) -> TorchDistributionMixin:
     """The prior is HardKuma(a, 1), which is shut as often as that bit is off: (1/12)^a."""
     a, b = F.softplus(logits) / math.log(12), torch.ones_like(logits)
     if scores is not None:

@@ -35,6 +35,11 @@ def chrf_difference(
     return _difference("chrf", system, baseline, references, draws)
 
 
+def mean_difference(system: np.ndarray, baseline: np.ndarray) -> Difference:
+    """For the mean of a value that each example has."""
+    return paired_difference(lambda total: float(total / len(system)), system, baseline)
+
+
 def paired_difference(
     metric: Callable[[np.ndarray], float],
     system: np.ndarray,

@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pyro.distributions import Normal, TorchDistribution
+from pyro.distributions import Normal
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.distributions.latents import Bit, factors
@@ -22,19 +23,19 @@ class _Fixed(nn.Module):
 
 
 class StandardNormal(_Fixed):
-    def forward(self) -> TorchDistribution:
+    def forward(self) -> TorchDistributionMixin:
         return Normal(self.zeros, self.zeros + 1).to_event(1)
 
 
 class FairBits(_Fixed):
-    def forward(self) -> TorchDistribution:
+    def forward(self) -> TorchDistributionMixin:
         return Bit(logits=self.zeros).to_event(1)
 
 
 class HardUniformFactors(_Fixed):
     """Each factor is 0 with probability 0.4, 1 with 0.4, and otherwise anywhere between."""
 
-    def forward(self) -> TorchDistribution:
+    def forward(self) -> TorchDistributionMixin:
         return HardUniform(self.zeros + 0.4, 0.4).to_event(1)
 
 
@@ -47,7 +48,7 @@ class LearnedMixture(nn.Module):
         self.loc = nn.Parameter(torch.randn(components, dimensions) / dimensions**0.5)
         self.spread = nn.Parameter(torch.zeros(components, dimensions))
 
-    def forward(self) -> TorchDistribution:
+    def forward(self) -> TorchDistributionMixin:
         scale = F.softplus(self.spread) + 1e-4
         return GaussianMixture(torch.zeros_like(self.loc[:, 0]), self.loc, scale)
 
@@ -75,7 +76,7 @@ class VampPrior(nn.Module):
         self.real: Tensor
         self.register_buffer("real", torch.arange(longest) < lengths.clamp(min=1))
 
-    def forward(self) -> TorchDistribution:
+    def forward(self) -> TorchDistributionMixin:
         q = factors(self.guide(*zip(self.inputs, self.real, strict=True)))
         logits = q.logits if isinstance(q, GaussianMixture) else torch.zeros_like(q.loc[:, 0])
         return GaussianMixture(logits.flatten(), q.loc.flatten(0, -2), q.scale.flatten(0, -2))

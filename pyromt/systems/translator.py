@@ -144,7 +144,8 @@ class Translator(TextSystem):
     def _score_last(self, cases: list[Case]) -> list[float]:
         """Each case's last pair. It is scored once, so that context cannot even round it."""
         pairs = [*dict.fromkeys(case[-1] for case in cases)]
-        scores = dict(zip(pairs, self.score(*zip(*pairs, strict=True)), strict=True))
+        sources, targets = zip(*pairs, strict=True)
+        scores = dict(zip(pairs, self.score(sources, targets), strict=True))
         return [scores[case[-1]] for case in cases]
 
     def _settle_latent(self, decoding: Decoding) -> None:

@@ -77,7 +77,8 @@ def every_system(device: str) -> None:
         training = Training(**kind.training_options)
         corpus = kind.prepare(kind.corpora(training)[0], training.vocabulary_size)
         (settings := kind.Settings()).measure(corpus)
-        loop = Loop(kind(corpus.vocabulary, **vars(settings)).to(device), corpus, training)
+        (system := kind(corpus.vocabulary, **vars(settings)).to(device)).study(corpus)
+        loop = Loop(system, corpus, training)
         batches = _batches(corpus, training.batch_tokens)[:4]
         print(f"{name}: {rates({name: loop.svi.step}, batches, device)[name]:,.0f} tokens a second")
 

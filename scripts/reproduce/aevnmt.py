@@ -1,7 +1,6 @@
 """AEVNMT beside its conditional model at equal steps: by prior, on two domains, back-translated."""
 
 import gzip
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import tyro
+from document_sets import dialogues
 from experiment import SHORT, WithDescriptions
 from tables import Row, print_rows
 
@@ -120,11 +120,7 @@ def _print_probe(systems: dict[str, Any], one: list[str], other: list[str], **op
 
 
 def _chats(content: bytes) -> list[tuple[str, str]]:
-    """German and English, whichever of them the speaker wrote."""
-    turns = [turn for dialogue in json.loads(content).values() for turn in dialogue]
-    order = {"customer": ("source", "target"), "agent": ("target", "source")}
-    sides = ([" ".join(turn[key].split()) for key in order[turn["speaker"]]] for turn in turns)
-    return [(german, english) for german, english in sides if german and english]
+    return [(german, english) for turns in dialogues(content) for english, german, _ in turns]
 
 
 def _translations(system: Any, **texts: list[str]) -> dict[str, list[str]]:

@@ -106,7 +106,7 @@ class Parsing(Tables):
 
 def _test(files: list[Path], proposals: dict[str, Path] | None, system: Any) -> Result:
     sentences, results = [tree.sentence for tree in read_trees(*files)], {}
-    loaded = (
+    loaded: dict[str, Any] = (
         {"own": system} if proposals is None else {n: pyromt.load(r) for n, r in proposals.items()}
     )
     for name, proposal in loaded.items():

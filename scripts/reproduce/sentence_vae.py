@@ -11,7 +11,7 @@ from tables import Row, Tables, perplexity, print_rows
 from pyromt.data.text import read_lines
 from pyromt.metrics.bootstrap import paired_difference
 
-STEPS = 3000
+STEPS = 2000
 BUDGET: dict[str, Any] = {"steps": STEPS, "validate_every": STEPS, "dropout": 0.1}
 VARIANTS: dict[str, dict[str, Any]] = {
     "unconstrained": {"min_rate": 0},
@@ -38,7 +38,7 @@ COLUMNS = {
 class Treebank(Tables):
     ptb: Path
     """Mikolov's Penn Treebank: a folder with ptb.train.txt.gz, ptb.valid.txt and ptb.test.txt."""
-    samples: int = 256
+    samples: int = 128
     """Importance samples for each test sentence."""
 
     def lines(self, split: str) -> list[str]:

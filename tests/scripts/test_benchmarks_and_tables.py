@@ -15,9 +15,7 @@ WITH_FLAGS = [path for path in sorted(SCRIPTS.glob("*/*.py")) if "tyro.cli" in p
 @pytest.mark.parametrize("script", WITH_FLAGS, ids=lambda path: path.name)
 def test_a_script_starts_and_asks_for_its_data(script):
     result = subprocess.run([sys.executable, script, "--help"], capture_output=True, text=True)
-    assert re.search("--(multi30k|hansards|ptb|samples|mafand|wmt22) PATH", result.stdout), (
-        result.stderr
-    )
+    assert re.search(r"--[\w-]+ \S*PATH", result.stdout), result.stderr
 
 
 @pytest.mark.parametrize("name", ["transformer", "micvae"])

@@ -1,9 +1,12 @@
 import errno
 import json
+import multiprocessing
 import os
+import random
 import signal
 import subprocess
 import sys
+import time
 from itertools import count
 
 import pytest
@@ -124,3 +127,30 @@ def test_a_run_in_training_refuses_a_second_trainer_but_can_be_read(
     pyromt.fit("micvae", tmp_path, **options)
     assert unchanged == [True]
     assert weights(tmp_path) == weights(finished)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
+def test_twenty_kills_at_random_moments_leave_a_run_that_loads(options, tmp_path):
+    """It saves at every step, so that many of the kills fall inside a save."""
+    options = options | {"train": options["train"][:1], "valid": options["valid"][:1]}
+    options = {key: options[key] for key in options.keys() - {"heads", "feed_forward"}}
+    run = pyromt.fit("lm", tmp_path, **options | {"validate_every": 1, "patience": 0})
+    (context := multiprocessing.get_context("forkserver")).set_forkserver_preload(
+        ["pyromt.train.job"]
+    )
+    generator, reached = random.Random(0), []
+    for _ in range(20):
+        written = (run / "resume.pt").stat().st_mtime_ns
+        job = context.Process(target=pyromt.fit, args=("lm", run, True), kwargs={"steps": 10**6})
+        job.start()
+        while (run / "resume.pt").stat().st_mtime_ns == written and job.is_alive():
+            time.sleep(0.01)
+        time.sleep(generator.random() / 4)
+        job.kill()
+        job.join()
+        assert job.exitcode == -signal.SIGKILL
+        for checkpoint in ("best", "last"):
+            pyromt.load(run, checkpoint=checkpoint)
+        reached.append(Run(run).read_state()["progress"]["step"])
+    assert reached == sorted(set(reached))

@@ -135,3 +135,18 @@ def test_text_that_has_moved_can_be_named_again(options, tmp_path, trainers):
         pyromt.fit("micvae", run, resume=True)
     pyromt.fit("micvae", run, resume=True, train=options["train"])
     assert Run(run).description()["training"]["train"] == options["train"]
+
+
+def test_tensorboard_gets_every_record_once_across_a_resume(options, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    run = pyromt.fit("transformer", tmp_path, **options | {"steps": 4}, tensorboard=True)
+    pyromt.fit("transformer", run, resume=True, steps=6)
+    events = EventAccumulator(str(run / "tensorboard")).Reload()
+    for split, name in ("train", "loss"), ("valid", "nll"):
+        expected = {
+            each["step"]: each[name] for each in Run(run).metrics() if each["split"] == split
+        }
+        found = events.Scalars(f"{split}/{name}")
+        assert [each.step for each in found] == [*expected]
+        assert [each.value for each in found] == pytest.approx([*expected.values()])

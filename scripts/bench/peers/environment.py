@@ -1,12 +1,13 @@
 """The peers' own virtual environment, which keeps them out of the project's dependencies."""
 
+import os
 import subprocess
-import venv
 from pathlib import Path
 
-TORCH = "torch==2.13.0"
+# The newest that Eole runs on: its pyonmttok has no build for a later Python.
+PYTHON, TORCH = os.environ.get("PEERS_PYTHON", "python3.12"), "torch==2.14.1"
 EOLE = "eole==0.6.4"
-CTRANSLATE2 = "ctranslate2==4.9.5"
+CTRANSLATE2 = "ctranslate2==4.9.6"
 EFLOMAL = "eflomal==2.0.0"
 FASTCHRF = "fastchrf==0.2.1"
 CHARTS = ("torch-struct==0.5", "supar==1.1.4")
@@ -24,7 +25,7 @@ EOLE_IMPORTS = (
     "tokenizers==1.0.1",
     "torch-optimi==0.3.3",
 )
-# torch goes first and stays pinned, or pip may replace it with gigabytes of CUDA builds.
+# torch goes first and stays pinned, or pip may replace it.
 INSTALLS = (
     (TORCH,),
     (TORCH, CTRANSLATE2, EFLOMAL, FASTCHRF, *EOLE_IMPORTS),
@@ -41,7 +42,7 @@ def python(folder: Path) -> Path:
     if interpreter.exists() and receipt.exists() and receipt.read_text() == wanted:
         return interpreter
     receipt.unlink(missing_ok=True)
-    venv.create(folder, symlinks=True, with_pip=True)
+    subprocess.run([PYTHON, "-m", "venv", folder], check=True)
     for arguments in INSTALLS:
         subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *arguments], check=True)
     # Written last, so an interrupted installation is resumed rather than trusted.
