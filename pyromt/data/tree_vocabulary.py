@@ -108,7 +108,8 @@ class TreeVocabulary:
 
     @cached_property
     def _word_ids(self) -> dict[str, int]:
-        return _numbered(self.words, FIRST_OUTPUT + len(self.classes))
+        """With the classes as samples spell them, so that a sample keeps its probability."""
+        return _numbered(self._spellings, FIRST_OUTPUT)
 
     @cached_property
     def _feature_ids(self) -> dict[str, int]:

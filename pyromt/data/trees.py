@@ -44,7 +44,8 @@ class Tree:
         """From one tree's brackets."""
         if isinstance(tree, Tree):
             return tree
-        found = [*trees_in(clean_lines([tree]), "The tree")]
+        [text] = clean_lines([tree])
+        found = [*trees_in(map(_with_indent, text.split("\n")), "The tree")]
         if len(found) != 1:
             raise UserError(f"Expected one tree, and found {len(found)} in {tree!r:.60}.")
         return found[0]
@@ -93,16 +94,19 @@ def _with_indent(line: str) -> str:
     return " " * (len(line) - len(line.lstrip(" \t"))) + clean(line)
 
 
-def _files(path: File) -> list[File]:
-    if not Path(path).is_dir():
-        return [path]
-    return [
-        file
-        for file in sorted(Path(path).rglob("*"))
-        if file.is_file()
-        and not _NOT_TREES.match(file.name)
-        and not any(part.startswith(".") for part in file.relative_to(path).parts)
-    ]
+def _files(path: File, above: tuple[Path, ...] = ()) -> Iterator[File]:
+    """Splits are often made of links to a treebank's sections, which `rglob` would pass over."""
+    if not (folder := Path(path)).is_dir():
+        yield path
+    elif (real := folder.resolve()) not in above:
+        try:
+            children = sorted(folder.iterdir())
+        except OSError as error:
+            raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+        for child in children:
+            is_note = _NOT_TREES.match(child.name) and not child.is_dir()
+            if not is_note and not child.name.startswith("."):
+                yield from _files(child, (*above, real))
 
 
 @dataclass
@@ -186,7 +190,8 @@ class _Parser:
         elif node.label and not node.has_children:
             raise self._untagged()
         elif len(self.leaves) > node.start:
-            label = TOP if node.label in _TOPS else _SUFFIXES.sub("", node.label)
+            label = _SUFFIXES.sub("", node.label)
+            label = TOP if label in _TOPS else label
             self.brackets[node.place] = Bracket(label, node.start, len(self.leaves))
 
     def _finished(self) -> Tree:

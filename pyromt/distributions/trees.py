@@ -61,14 +61,15 @@ class TreeCRF(Rowwise):
         return LogPartition.apply(self._potentials, self._chart)[self.rows]  # type: ignore
 
     def log_prob(self, value: Tensor) -> Tensor:
-        """-inf for what is no tree: crossing brackets, no root, or a bracket past the end."""
+        """-inf for crossing brackets, no root, a bracket past the end, or an unknown label."""
         shape = torch.broadcast_shapes(value.shape[:-2], self.batch_shape)
         value, rows = value.expand(*shape, -1, -1), self.rows.expand(shape)
         chosen, nodes, is_tree = self.parts(value, self.lengths[rows])
         spans, labels = self.scores.shape[1:]
         cells = rows[..., None] * spans + torch.arange(spans, device=rows.device)
-        total = self.scores.take(cells * labels + chosen).where(nodes, 0).sum(-1)
-        return (total - self.log_partition()).where(is_tree, -torch.inf)
+        known = chosen.clamp(0, labels - 1)  # another would read a neighbouring span's score
+        total = self.scores.take(cells * labels + known).where(nodes, 0).sum(-1)
+        return (total - self.log_partition()).where(is_tree & (known == chosen).all(-1), -torch.inf)
 
     def parts(self, trees: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each packed span's label and whether it is a node, and whether they make a tree."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from pyromt.data.encoded import Encoded
+from pyromt.errors import UserError
 from pyromt.nn.tape import Tape, indices
 
 
@@ -18,6 +19,8 @@ class Composition(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
+        if width < 2:
+            raise UserError("An RNNG needs a width of 2 or more, to share between two directions.")
         self.rightwards = nn.LSTM(width, width // 2)
         self.leftwards = nn.LSTM(width, width - width // 2)
 

@@ -9,18 +9,22 @@ import numpy as np
 import torch
 
 from pyromt.data.actions import trimmed
+from pyromt.data.corpus import Corpus
 from pyromt.data.text import File, clean_lines, read_lines
 from pyromt.data.trees import Tree, read_trees, tokens_of
 from pyromt.distributions.derivations import Derivations
 from pyromt.errors import Diverged, UserError
 from pyromt.hardware import batch_budget, seeded
+from pyromt.messages import log
 from pyromt.metrics.brackets import bracket_scores
 from pyromt.settings import Count, Natural, check
 from pyromt.systems.parsing import Sentence, TreeSystem
 from pyromt.systems.system import Metrics
 from pyromt.systems.text import check_draws, perplexity
+from pyromt.train.options import Data, Training
 
 SAMPLES = 100
+_TREES_TO_TRY, _UNTRAINED_F1 = 50, 30
 
 
 class Weighed(NamedTuple):
@@ -38,6 +42,30 @@ class Weighed(NamedTuple):
 class TreeGenerator(TreeSystem):
     criterion = ("nll", -1)
     learns_from_monolingual = True
+
+    @classmethod
+    def corpora(cls, data: Data) -> tuple[Corpus, Corpus]:
+        if data.source_text and isinstance(data, Training) and not data.start:
+            raise UserError(
+                "--source-text needs --start: an untrained guide would teach the grammar random "
+                "trees. Fit on the trees alone first, and start from that run."
+            )
+        return super().corpora(data)
+
+    def study(self, corpus: Corpus) -> None:
+        """Warns if training relies on a guide that cannot parse yet."""
+        if corpus.monolingual:
+            harm = "the text will teach the grammar wrong trees"
+        elif not any(parameter.requires_grad for parameter in self.parser.parameters()):
+            harm = "being frozen it will give poor parses and perplexities"
+        else:
+            return
+        trees = corpus.sides[0][:: math.ceil(len(corpus) / _TREES_TO_TRY)]
+        if (f1 := TreeSystem.evaluate(self, trees)["f1"]) < _UNTRAINED_F1:
+            log.warning(
+                f"The guide's F1 on the training trees is {f1:.0f}, so {harm}. "
+                "Give --start a run whose parser is trained."
+            )
 
     def prior(self) -> Derivations:
         """p(x, t)."""

@@ -72,6 +72,12 @@ def test_text_joins_a_run_and_it_resumes(command, runs, tree_files):
     assert "entropy.t" in Path("semi/metrics.jsonl").read_text()
 
 
+def test_freezing_an_untrained_guide_is_not_silent(tree_files, tmp_path, messages):
+    small = {"width": 8, "layers": 1, "grammar_width": 8, "steps": 1}
+    pyromt.fit("rnng", tmp_path / "run", **tree_files | small, parser_weight=0)
+    assert "being frozen" in messages.text
+
+
 @pytest.mark.parametrize(
     ("arguments", "text", "cause"),
     [
@@ -83,8 +89,10 @@ def test_text_joins_a_run_and_it_resumes(command, runs, tree_files):
         ("evaluate rnng - --beam 2", "(S (X a))", "no use for --beam"),
         ("sample rnng --greedy", "", "no use for --greedy"),
         ("fit crf_parser --start rnng_parser", "", "cannot --start"),
+        ("fit rnng --train - --source-text plain", "(S (X a))", "needs --start"),
+        ("fit rnng --grammar-width 1", "", "width of 2"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_refusals(command, runs, arguments, text, cause):
     words = arguments.split()

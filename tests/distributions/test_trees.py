@@ -101,6 +101,12 @@ def test_only_trees_have_probability():
     assert log_p.logsumexp(0).item() == pytest.approx(0, abs=1e-5)
 
 
+@pytest.mark.parametrize("label", [-1, 1 + LABELS, 1000])
+def test_a_label_that_has_no_score_is_impossible(crf, label):
+    best = crf.mode
+    assert crf.log_prob(best.where(best == 0, label)).isneginf().all()
+
+
 def test_forbidden_labels_leave_everything_finite():
     scores = torch.zeros(6, 6, 2)
     scores[..., 0] = scores[1, 2] = -torch.inf  # binary trees that lack one span

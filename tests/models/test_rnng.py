@@ -184,6 +184,22 @@ def test_plain_text_teaches_the_grammar_words_that_no_tree_had_there():
     assert system.parse(["a d", ""]) == [Tree.of("(S (N (XX a)) (V (XX d)))"), None]
 
 
+def test_text_brings_a_warning_only_while_the_guide_cannot_parse(messages):
+    trees = [f"(S ({one} (X a)) ({other} (X b)))" for one, other in ("AB", "CD", "EF", "GH")]
+    treebank = Treebank(trees[:1] * 4, ["a b"]).encode(Treebank(trees).vocabulary)
+    system = RNNG(treebank.vocabulary, **SMALL)
+    labels = system.parser.scores.labels.bias.detach()
+    labels[1 + system.vocabulary.chains.index([system.vocabulary.labels.index("H")])] = 2
+    system.study(treebank)
+    assert "wrong trees" in messages.text
+    svi = pyro.infer.SVI(system.model, system.guide, pyro.optim.Adam({"lr": 0.1}), system.elbo())
+    for _ in range(15):
+        svi.step(next(treebank.batches()))
+    messages.clear()
+    system.study(treebank)
+    assert not messages.text
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["crf_parser", "rnng_parser", "rnng"])
 def test_it_recovers_the_synthetic_trees(name, tmp_path):
