@@ -81,7 +81,7 @@ def read_lines(
     except (OSError, EOFError, zlib.error) as error:
         raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', '') or error}.") from None
     if number == 0:
-        raise UserError(f"{name} is empty. It should hold one sentence a line.")
+        raise UserError(f"{name} is empty.")
 
 
 def read_text(file: File, encoding: str = "utf-8") -> str:

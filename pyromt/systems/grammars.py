@@ -121,13 +121,15 @@ class TreeGenerator(TreeSystem):
     def evaluate(  # type: ignore
         self,
         trees: Iterable[Tree | str],
-        samples: int = SAMPLES,
+        samples: int | None = None,
         proposal: TreeSystem | None = None,
         latent_samples: int | None = None,
         **options: Any,
     ) -> Metrics:
         """The parser's bracket scores, then what importance sampling from it gives."""
-        weigh = self._weighing(samples if latent_samples is None else latent_samples, proposal)
+        if len(given := [each for each in (samples, latent_samples) if each is not None]) > 1:
+            raise UserError("--samples and --latent-samples are the same here. Give one.")
+        weigh = self._weighing(given[0] if given else SAMPLES, proposal)
         gold = self._gold(trees)
         metrics = TreeSystem.evaluate(proposal or self, gold, **options)
         log_probs, reranked, entropies, sizes = zip(*(weigh(t.words) for t in gold), strict=True)

@@ -70,11 +70,12 @@ def _new(
     demo = {} if options.get("train") else system_class.demo_options
     inherited = system_class.inherited(start) if start else {}
     options = _overridden(system_class.training_options | demo | inherited, options)
+    changed = [flag(name) for name, value in inherited.items() if options[name] != value]
     if run:
         run.refuse_if_taken()
     with _built(system_class, options, start and start.vocabulary, team) as job:
         if start:
-            set_weights(job.system, weights_of(job.system) | weights_of(start))
+            _begin_from(start, job.system, changed)
         job.system.study(job.corpus)
         _freeze(job.system, frozen := _frozen(job.training, start))
         trainer = Trainer(*job, run or Run.fresh(system_class.__name__.lower()), team)
@@ -160,6 +161,14 @@ def _starting_system(system_class: type[System], options: dict[str, Any]) -> Sys
         raise UserError("--start brings its own vocabulary. Leave out --vocabulary-size.")
     is_built_in = Run(start).description()["model"]
     return load(start, None if is_built_in else system_class, device="cpu")
+
+
+def _begin_from(start: System, system: System, changed: list[str]) -> None:
+    try:
+        set_weights(system, weights_of(system) | weights_of(start))
+    except UserError as error:
+        hint = f" These differ from the run in --start: {', '.join(changed)}." * bool(changed)
+        raise UserError(f"{error}{hint}") from None
 
 
 def _frozen(training: Training, start: System | None) -> list[str]:

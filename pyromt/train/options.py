@@ -13,7 +13,8 @@ class Data(Settings):
     valid: tuple[str, ...] = ()
     """Validation files. Without them, 5% of the training pairs, at most 1,000, are held out."""
     source_text: str | None = None
-    """Monolingual text in the source language, for a latent system; for rnng, any plain text."""
+    """Monolingual text in the source language, for a latent system; for rnng, any plain text,
+    with --start."""
     target_text: str | None = None
     """Monolingual text in the target language, for a latent system."""
     documents: str | None = None

@@ -43,6 +43,7 @@ def test_the_discrepancy_is_the_sum_over_pairs():
 @pytest.mark.parametrize("name", ["transformer", "vnmt"])
 def test_the_softmaxes_are_those_that_score_the_words(name, corpus, small):
     system = pyromt.find(name)(corpus.vocabulary, **small).eval()
+    system.precision = "float32"
     source, target = next(iter(corpus.batches(256))).pair
     scores = translations(system.model, source, lambda prior: prior.sample()).word_scores(target)
     words = target[target != PAD] - FIRST_OUTPUT
@@ -53,6 +54,8 @@ def test_the_softmaxes_are_those_that_score_the_words(name, corpus, small):
 
 def distances(corpus, name, steps, **settings):
     system = pyromt.find(name)(corpus.vocabulary, dropout=0.0, softmax_free_steps=20, **settings)
+    system.precision = "float32"
+    system.study(corpus)
     elbo, batch = system.elbo(), next(iter(corpus.batches(200)))
     svi, found = SVI(system.model, system.guide, pyro.optim.Adam({"lr": 0.01}), elbo), []
     elbo.terms[1].rate = 0.5
@@ -76,7 +79,8 @@ def test_a_tight_bound_lowers_the_distance(distance, corpus, small):
 @pytest.mark.parametrize(
     "name", [name for name in pyromt.catalogue() if hasattr(pyromt.find(name), "translate")]
 )
-def test_every_translator_takes_a_constraint_in_place_of_smoothing(name, corpus):
+def test_every_translator_takes_a_constraint_in_place_of_smoothing(name, corpus, documents):
+    corpus = documents if pyromt.find(name).reads_documents else corpus
     _, elbo = distances(corpus, name, 21, softmax_constraint="mm", width=8, layers=1)
     assert "constraint.y" in elbo.report and "smoothing.y" not in elbo.report
 
