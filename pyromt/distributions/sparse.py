@@ -143,6 +143,9 @@ def _kl(q: Sparse, p: Distribution) -> Tensor:
 def _atoms(structures: Structures, codes: Tensor, weights: Tensor) -> Atoms:
     # A search would pass over NaN, and the loss must name it.
     weights = weights.masked_fill(structures.scores.isnan().any((1, 2))[:, None], torch.nan)
+    # At a tie, a weight of 0 has a gradient but its value is dropped. The rest must still sum to 1.
+    weights = weights.where(weights != 0, 0)
+    weights = weights / weights.sum(1, keepdim=True)
     weights, order = weights.sort(dim=1, descending=True, stable=True)
     size = int(weights.count_nonzero(1).max())
     weights, order = weights[:, :size], order[:, :size]

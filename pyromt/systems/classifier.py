@@ -17,6 +17,7 @@ from pyromt.data.symbols import PAD
 from pyromt.data.text import Cleaned, File, check_aligned, clean_lines
 from pyromt.errors import Diverged, UserError, name_lines
 from pyromt.hardware import batch_budget
+from pyromt.messages import log
 from pyromt.nn.sharing import shared_work
 from pyromt.systems.system import Metrics, System
 from pyromt.train.options import Data
@@ -111,6 +112,8 @@ class Classifier(System):
         scores, right, gates = self._judge(texts, labels)
         if not (known := np.isfinite(scores)).any():
             raise UserError(f"No label is one of training's: {', '.join(self.vocabulary.labels)}.")
+        if not any(gates):
+            raise UserError("Every text is blank.")
         metrics = {"accuracy": 100 * right.mean(), "nll": -scores[known].mean()}
         kept = np.concatenate(gates) > 0
         metrics["selected"] = 100 * np.mean([np.mean(np.array(each) > 0) for each in gates if each])
@@ -138,7 +141,12 @@ class Classifier(System):
         log_probs, gates = self._predict(sides[0])
         truth = self.vocabulary.encode_labels(sides[1]).ids - 1
         scores = np.where(truth < 0, -np.inf, log_probs[np.arange(len(truth)), truth])
-        return scores, log_probs.argmax(1) == truth, gates
+        blank = np.array([not each for each in gates], bool)
+        for fault, faulty in {"a label that training lacked": truth < 0, "no text": blank}.items():
+            if faulty.any() and not faulty.all():
+                where = name_lines((np.flatnonzero(faulty) + 1).tolist(), item="example")
+                log.warning(f"Found {fault} in {where}.")
+        return scores, (log_probs.argmax(1) == truth) & ~blank, gates
 
     def _predict(self, texts: list[str], first: int = 1) -> tuple[np.ndarray, list[list[float]]]:
         words, labels = self.vocabulary.encode_texts(texts), len(self.vocabulary.labels)

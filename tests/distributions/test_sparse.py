@@ -135,3 +135,15 @@ def test_a_gpu_gives_the_same_means(family):
     scores = torch.randn(3, 4, 4, 3).double() / 2
     for build in (lambda s: Bits(s.flatten(1), 5), lambda s: Trees(TreeCRF(s))):
         assert_close(family(build(scores.cuda())).mean.cpu(), family(build(scores)).mean)
+
+
+@pytest.mark.parametrize("score", [0.0, 0.5, 1.0])
+def test_at_a_tie_a_constant_loss_has_no_gradient_and_the_batch_does_not_matter(score):
+    scores = torch.stack([torch.full((4,), score), torch.rand(4)]).requires_grad_()
+    alone, beside = SparseMAP(Bits(scores[:1])), SparseMAP(Bits(scores))
+
+    def gradient(loss):
+        return torch.autograd.grad(loss.sum(), scores, retain_graph=True)[0]
+
+    assert_close(gradient(100 * alone.atoms()[1]), torch.zeros(2, 4))
+    assert_close(gradient(alone.mean[0]), gradient(beside.mean[0]))
