@@ -41,8 +41,8 @@ class LocalAndGlobal(PassageNetwork):
         self.from_end = nn.Parameter(torch.randn(shape.layers, _FARTHEST, 2 * shape.width) / 8)
 
     def source_inputs(self, run: Pass) -> Tensor:
-        if run.context.places.max() >= len(self.places):
-            raise UserError("The passages are longer than --window. Call system.study(corpus).")
+        if run.context.places.max() >= (window := len(self.places)):
+            raise UserError(f"The passages are too long. Set the corpus's window to {window}.")
         words = super().source_inputs(run)
         return words + F.embedding(run.text.by_row(run.context.places), self.places).to(words)
 

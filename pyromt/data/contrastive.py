@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from pyromt.data.demo import Split, documents
 from pyromt.data.demo.lexicon import GENDERS
-from pyromt.data.text import File, clean_lines, read_aligned, read_text
+from pyromt.data.text import Cleaned, File, read_aligned, read_text
 from pyromt.errors import UserError
 
 Case = tuple[tuple[str, str], ...]
@@ -30,9 +30,13 @@ class Item(NamedTuple):
     @classmethod
     def of(cls, sources: Sequence[str], targets: Sequence[Sequence[str]], *groups: str) -> "Item":
         """From the source sentences, and each candidate's translations of them all."""
-        cases = []
-        for target in targets:
-            *context, last = zip(clean_lines(sources), clean_lines(target), strict=True)
+        cases, sources = [], Cleaned.of(sources)
+        for target in map(Cleaned.of, targets):
+            if not sources or len(target) != len(sources):
+                raise UserError(
+                    f"The source has {len(sources)} sentence(s), and a translation {len(target)}."
+                )
+            *context, last = zip(sources, target, strict=True)
             cases.append((*filter(any, context), last))
         if len(cases) < 2 or not all(all(case[-1]) for case in cases):
             raise UserError("An item needs a sentence, a right translation and a wrong one.")
@@ -43,22 +47,27 @@ def read_contrastive(*files: File, encoding: str = "utf-8") -> list[Item]:
     if len(files) == 1 and Path(files[0]).is_dir():
         found = [sorted(Path(files[0]).glob(pattern)) for pattern in _PRONOUN_FILES]
         if any(len(each) != 1 for each in found):
-            raise UserError(f"{files[0]} needs one file for each of {_PRONOUN_FILES}. {_LAYOUTS}")
+            patterns = ", ".join(_PRONOUN_FILES)
+            raise UserError(f"{files[0]} needs one file for each of {patterns}. {_LAYOUTS}")
         files = tuple(each[0] for each in found)
     if len(files) == 4:
         return [*_in_turn(read_aligned(files, encoding), files[2])]
     if len(files) != 1:
         raise UserError(_LAYOUTS)
-    text = read_text(files[0], encoding)
+    name, text, items = files[0], read_text(files[0], encoding), []
     try:
         content = json.loads(text)
-        items = [*(_blocks if isinstance(content, dict) else _joined_by_eos)(content)]
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise UserError(
-            f"{files[0]} is not a contrastive set ({error!r:.120}). {_LAYOUTS}"
-        ) from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{name} is not JSON ({error}). {_LAYOUTS}") from None
+    try:
+        for item in (_blocks if isinstance(content, dict) else _joined_by_eos)(content):
+            items.append(item)
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        fault = f"It has no {error}." if isinstance(error, KeyError) else "It is misshapen."
+        fault = error if isinstance(error, UserError) else f"{fault} {_LAYOUTS}"
+        raise UserError(f"{name}, item {len(items) + 1}: {fault}") from None
     if not items:
-        raise UserError(f"{files[0]} has no items.")
+        raise UserError(f"{name} has no items.")
     return items
 
 
@@ -88,18 +97,23 @@ def _in_turn(sides: list[list[str]], name: File) -> Iterator[Item]:
 
 
 def _blocks(blocks: dict[str, Any]) -> Iterator[Item]:
-    """Bawden et al. (2018)."""
+    """Bawden et al. (2018). Anaphora's examples share a source, and lexical choice's do not."""
     for block in blocks.values():
-        for each in block["trg"]:
-            kind = "correct" if "correct" in each else "semi-correct"
-            groups = [kind, str(each["type"])] if "type" in each else [kind]
-            yield Item.of(block["src"], [each[kind], each["incorrect"]], *groups)
+        shared = ({"src": block["src"], "trg": each} for each in block.get("trg", ()))
+        for example in shared if "trg" in block else block["examples"]:
+            each = example["trg"]
+            kind = "semi-correct" if "semi-correct" in each else "correct"
+            groups = [kind] * ("trg" in block)
+            groups += [str(part["type"]) for part in (block, each) if "type" in part]
+            yield Item.of(example["src"], [each[kind], each["incorrect"]], *groups)
 
 
 def _joined_by_eos(entries: list[Any]) -> Iterator[Item]:
     """Voita et al. (2019)."""
     for entry in entries:
         targets = [target.split(" _eos ") for target in entry["dst"]]
-        targets.insert(0, targets.pop(entry["true_ind"]))
+        if (right := entry["true_ind"]) not in range(len(targets)):
+            raise UserError(f"true_ind is {right!r:.20}, but counts the candidates from 0.")
+        targets.insert(0, targets.pop(right))
         distance = [f"distance_{entry['ctx_dist']}"] if "ctx_dist" in entry else []
         yield Item.of(entry["src"].split(" _eos "), targets, *distance)

@@ -35,6 +35,8 @@ class Documents(Corpus):
         window: int = WINDOW,
         name: str = "the corpus",
     ) -> None:
+        if window < 1:
+            raise UserError(f"A window holds one sentence or more, not {window}.")
         self._hold([Cleaned.of(sources), Cleaned.of(targets)], name, None)
         lines, marks = written(self.sides, ids)
         super()._keep(lines)

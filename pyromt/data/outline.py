@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
+from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,7 @@ def marked(
     `ids` has each line's document, and after a tab any section heading. With them, a blank line
     ends nothing.
     """
-    if isinstance(ids, str):
+    if isinstance(ids, str | PathLike):
         raise UserError("Pass a document id for each line, not one string or path.")
     names, last, mark, number = iter(() if ids is None else ids), None, Mark(-1, -1), 0
     for number, sides in enumerate(lines, 1):

@@ -82,11 +82,17 @@ class DocumentTranslator(Translator):
         if not data.train:
             return Documents.demo("train"), Documents.demo("valid")
         train = Documents.read(*data.train, ids=data.documents, encoding=data.encoding)
-        if not train.marks[:, 0].any():
+        count = len(np.unique(train.marks[:, 0]))
+        if count == 1 and not data.documents:
             log.warning("There are no blank lines or --documents, so the text is one document.")
+        elif count == len(train):
+            log.warning("Every line is a document of its own, so there is no context to learn.")
         if not data.valid:
             return train, train.hold_out()
-        return train, Documents.read(*data.valid, ids=data.valid_documents, encoding=data.encoding)
+        valid = Documents.read(*data.valid, ids=data.valid_documents, encoding=data.encoding)
+        if data.documents and not data.valid_documents and not valid.marks[:, 0].any():
+            log.warning("Without --valid-documents, the validation text is one document.")
+        return train, valid
 
     @classmethod
     def inherited(cls, start: System) -> dict[str, Any]:
@@ -149,7 +155,9 @@ class DocumentTranslator(Translator):
         return super().evaluate_files(*files, encoding=encoding, **_with_ids(options, encoding))
 
     def validate(self, *sides: Sequence[str], documents: Sequence[str] | None = None) -> Metrics:
-        if documents and self.reads_history:  # long documents are cut up, to run side by side
+        if (
+            documents is not None and self.reads_history
+        ):  # long documents are cut up, to run side by side
             documents = [f"{n // _VALIDATED_IN_TURN} {each}" for n, each in enumerate(documents)]
         with quietly():
             return self.evaluate(*sides, documents=documents, latent_samples=16)

@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import pyromt
 from pyromt import Batch, Documents
 from pyromt.data.contrastive import demo_pronouns
+from pyromt.data.encoded import Encoded
 from pyromt.data.symbols import BOS, EOS
 from pyromt.models.doc_cache import _contents
 from pyromt.systems.prediction import words_at
@@ -101,6 +102,7 @@ def test_decoding_reproduces_teacher_forced_scores(make, kind, search, text, mon
     monkeypatch.setattr(
         vocabulary, "encode", lambda lines: [spelled.get(x) or encode([x])[0] for x in lines]
     )
+    monkeypatch.setattr(vocabulary, "encode_all", lambda x: Encoded.of(vocabulary.encode(x)))
     found = [each[0] for each in system.candidates(sources, documents=ids, max_pieces=6, **search)]
     scores = system.score(sources, [each.text for each in found], samples=1, documents=ids)
     assert scores == pytest.approx([each.log_prob for each in found], abs=2e-3)
@@ -156,6 +158,15 @@ def test_global_attention_is_the_formula_and_local_states_see_one_sentence(make,
 def test_sentence_attention_is_a_distribution_for_each_sentence(make, text):
     shares = make("global").attention(text[0][:3])
     assert shares.shape == (3, 3) and shares.sum(1) == pytest.approx(1, abs=1e-5)
+
+
+def test_passages_past_the_window_are_refused_with_a_remedy_that_works(make, documents):
+    system, corpus = make("global"), Documents(*(side[:30] for side in documents.sides))
+    corpus.encode(documents.vocabulary)
+    with pytest.raises(pyromt.UserError, match="Set the corpus's window to 4"):
+        system.elbo().loss(system.model, system.guide, next(corpus.batches(10_000, seed=0)))
+    corpus.window = 4
+    system.elbo().loss(system.model, system.guide, next(corpus.batches(10_000, seed=0)))
 
 
 @pytest.mark.parametrize("room", [1, 4, 25])
