@@ -3,7 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from operator import index
 from typing import NamedTuple
 
 from pyromt.data.text import File, read_lines
@@ -11,8 +13,9 @@ from pyromt.errors import UserError
 
 Listed = Sequence[Iterable[tuple[int, int]]]
 
-_PHARAOH = re.compile(r"(\d{1,9})([-?p])(\d{1,9})(?::[\d.]+)?")
-_NAACL = re.compile(r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})(?:\s+([SP]))?(?:\s+[\d.]+)?", re.IGNORECASE)
+_NUMBER, _CONFIDENCE = r"(\d{1,9})", r"(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_PHARAOH = re.compile(rf"{_NUMBER}([-?pP]){_NUMBER}(?::{_CONFIDENCE})?")
+_NAACL = re.compile(rf"{_NUMBER}\s+{_NUMBER}\s+{_NUMBER}(?:\s+([SsPp]))?(?:\s+{_CONFIDENCE})?")
 
 
 class Link(NamedTuple):
@@ -34,13 +37,14 @@ class Links:
 
     @classmethod
     def of(cls, listed: Listed) -> "Links":
-        links = frozenset(Link(n, *link) for n, own in enumerate(listed) for link in own)
-        return cls(len(listed), links, links, usual_base=0)
+        sentences = [*listed]
+        links = frozenset(link for n, own in enumerate(sentences) for link in _listed(own, n))
+        return cls(len(sentences), links, links, usual_base=0)
 
 
 def read_links(file: File, encoding: str = "utf-8") -> Links:
     """Reads a line a sentence, `0-0 1?2 2p3`, or NAACL's line a link, `0001 1 1 S`."""
-    lines = list(read_lines(file, encoding))
+    lines = [*map(str.strip, read_lines(file, encoding))]
     naacl = bool(_NAACL.fullmatch(next(filter(None, lines), "")))
     sentences, found = 0 if naacl else len(lines), defaultdict(set)
     for number, line in enumerate(lines):
@@ -56,8 +60,19 @@ def read_links(file: File, encoding: str = "utf-8") -> Links:
 
 def holds_links(file: File, encoding: str = "utf-8") -> bool:
     """Whether its first line that is not blank is in either format."""
-    line = next(filter(str.split, read_lines(file, encoding)), "-")
+    line = next(filter(None, map(str.strip, read_lines(file, encoding))), "-")
     return bool(_NAACL.fullmatch(line)) or all(map(_PHARAOH.fullmatch, line.split()))
+
+
+def _listed(pairs: Iterable[tuple[int, int]], sentence: int) -> list[Link]:
+    with suppress(TypeError, ValueError):
+        links = [Link(sentence, index(i), index(j)) for i, j in pairs]
+        if all(min(link) >= 0 for link in links):
+            return links
+    raise UserError(
+        f"Sentence {sentence + 1} has {pairs!r:.40} for its links. Give pairs of positions from 0, "
+        "such as [(0, 0), (1, 2)]."
+    )
 
 
 def _pharaoh(line: str, sentence: int) -> Iterator[tuple[Link, bool]]:
