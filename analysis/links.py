@@ -19,7 +19,8 @@ def heat_map(alignment: Alignment) -> Figure:
     dots = [j for _, j in alignment.links], [i for i, _ in alignment.links]
     axes.scatter(*dots, s=(18 * cell) ** 2, c="white", edgecolors="black", linewidths=2 * cell)
     # A word such as $x$ is not mathematics.
-    labels = {"parse_math": False, "fontsize": 34 * cell, "fontfamily": _fonts(alignment)}
+    fonts = fonts_for("".join(alignment.source + alignment.target))
+    labels = {"parse_math": False, "fontsize": 34 * cell, "fontfamily": fonts}
     source, target = ([w[:_LONGEST_LABEL] for w in side] for side in alignment[:2])
     axes.set_yticks(range(rows), source, **labels)
     axes.xaxis.tick_top()
@@ -31,9 +32,9 @@ def heat_map(alignment: Alignment) -> Figure:
     return figure
 
 
-def _fonts(alignment: Alignment) -> list[str]:
+def fonts_for(text: str) -> list[str]:
     """The usual font, then installed ones that have the letters which it lacks."""
-    missing, families = {*map(ord, "".join(alignment.source + alignment.target))}, []
+    missing, families = {*map(ord, text)}, []
     installed = font_manager.fontManager.ttflist
     for font in sorted(installed, key=lambda font: (font.name != "DejaVu Sans", font.name)):
         if missing and not font.name.startswith("Last Resort"):

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from pyromt.systems.aligner import Alignment
-
-from .links import _fonts
+from .links import fonts_for
 
 _INCHES_A_SENTENCE, _LONGEST_LABEL = 0.35, 48
 
@@ -19,7 +17,7 @@ def attention_map(shares: np.ndarray, passage: Sequence[str]) -> Figure:
     axes = figure.subplots()
     shades = axes.imshow(shares, cmap="Blues", vmin=0)
     labels = [f"{_shortened(text)}  {n}" for n, text in zip(numbers, passage, strict=True)]
-    fonts = _fonts(Alignment(labels, [], [], shares))
+    fonts = fonts_for("".join(labels))
     # A sentence with two prices in it is not mathematics.
     axes.set_yticks(range(len(passage)), labels, parse_math=False, fontfamily=fonts)
     axes.set_xticks(range(len(passage)), map(str, numbers))

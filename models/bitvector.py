@@ -24,6 +24,7 @@ from pyromt.data.symbols import EOS
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.distributions import SoftmaxWord
 from pyromt.distributions.links import bits, chance_of_link, few_bits, gates
+from pyromt.errors import UserError
 from pyromt.infer import ELBO, PPO, Annealing, ScoreFunction, SumSupport, Term
 from pyromt.settings import Count, Natural
 from pyromt.systems.link_priors import LinkPrior, PriorSettings
@@ -50,6 +51,11 @@ class LinkSettings(PriorSettings):
     """PPO's further steps on each draw."""
     anneal_steps: Natural = 0
     """Steps over which the KL's weight rises from 0 to 1."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.estimator != "topk" and self.support != LinkSettings.support:
+            raise UserError("--support goes with --estimator topk.")
 
 
 @dataclass(kw_only=True)

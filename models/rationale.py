@@ -19,7 +19,8 @@ from typing import Any, Literal
 import pyro
 import torch
 from pyro import poutine
-from pyro.distributions import Beta, Categorical, TorchDistribution
+from pyro.distributions import Beta, Categorical
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.data.batch import Batch
@@ -39,6 +40,7 @@ from pyromt.systems.system import SystemSettings
 from ..guides.selector import Selector, chance_of_reading
 
 _AT_THE_ENDS = 0.8
+_DAMPING = 2
 _GAIN = 8  # on word vectors, so that a rare word learns in the few steps that it has
 _STRENGTH = 100  # alpha + beta
 
@@ -68,6 +70,8 @@ class RationaleSettings(SystemSettings):
         super().__post_init__()
         if self.prior != "none" and (self.gates != "hardkuma" or self.dependent):
             raise UserError("--prior beta-bernoulli needs --gates hardkuma, and no --dependent.")
+        if self.prior == "none" and self.kl_weight != RationaleSettings.kl_weight:
+            raise UserError("--kl-weight goes with --prior beta-bernoulli.")
         if self.gates == "none" and (self.dependent or self.transitions):
             raise UserError("--dependent and --transitions need gates. Leave out --gates none.")
 
@@ -85,7 +89,9 @@ class Rationale(Classifier):
         self.head = nn.Linear(2 * width, len(vocabulary.labels))
         if settings.gates != "none":
             binary = settings.gates == "bernoulli"
-            self.selector = Selector(width, settings.dropout, binary, settings.dependent)
+            self.selector = Selector(
+                width, settings.dropout, binary, settings.dependent, settings.share
+            )
 
     def model(self, batch: Batch) -> None:
         self.register()
@@ -107,8 +113,8 @@ class Rationale(Classifier):
     def elbo(self) -> ELBO:
         settings, terms = self.settings, list[Term]()
         if self.selects and settings.prior == "none":
-            terms.append(Constraint("fewer", _share, at_most=settings.share, damping=10))
-            terms.append(Constraint("more", _share, at_least=settings.share, damping=10))
+            terms.append(Constraint("fewer", _share, at_most=settings.share, damping=_DAMPING))
+            terms.append(Constraint("more", _share, at_least=settings.share, damping=_DAMPING))
         if settings.prior != "none":
             terms.append(Extra("mean_log_pi", _without_the_draw))
         if settings.transitions:
@@ -122,7 +128,7 @@ class Rationale(Classifier):
     def selection(self, x: Tensor) -> Selection:
         return once(self._select, x)
 
-    def labels(self, x: Tensor, z: Tensor) -> TorchDistribution:
+    def labels(self, x: Tensor, z: Tensor) -> TorchDistributionMixin:
         """Word vectors are gated, and never states, so nothing of an unread word gets through."""
         words = self.dropout(once(self._embed, x)) * z[..., None]
         real = (x[..., 0] != PAD).expand_as(z).reshape(-1, z.shape[-1])
@@ -136,14 +142,14 @@ class Rationale(Classifier):
     def _embed(self, x: Tensor) -> Tensor:
         return _GAIN * self.pieces(x.flatten(0, 1)).unflatten(0, x.shape[:2])
 
-    def _prior(self, x: Tensor) -> TorchDistribution:
+    def _prior(self, x: Tensor) -> TorchDistributionMixin:
         if self.settings.prior == "none":
             return self.selection(x)
         pi = pyro.sample("pi", self._rate(self.head.bias.new_zeros(2)))[..., None]
         gate = HardUniform(_AT_THE_ENDS * (1 - pi), _AT_THE_ENDS * pi)
         return gate.expand((*pi.shape[:-1], x.shape[1])).to_event(1)
 
-    def _rate(self, counts: Tensor) -> TorchDistribution:
+    def _rate(self, counts: Tensor) -> TorchDistributionMixin:
         share, (open_, shut) = self.settings.share, counts.unbind(-1)
         return Beta(_STRENGTH * share + open_, _STRENGTH * (1 - share) + shut)
 

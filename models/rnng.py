@@ -55,6 +55,8 @@ class RNNGSettings(StackSettings):
         super().__post_init__()
         if self.estimator == "others" and self.draws < 2:
             raise UserError("--estimator others needs --draws of 2 or more.")
+        if not self.sparse and self.support != type(self).support:
+            raise UserError("--support goes with --estimator topk or sparsemap.")
         if self.sparse and (self.guide != "crf" or self.draws > 1):
             raise UserError(f"--estimator {self.estimator} needs --guide crf, and no --draws.")
 

@@ -60,5 +60,5 @@ def check(name: str, value: Any, kind: Any) -> None:
         raise UserError(f"{flag(name)} must be one of {choices}, not {value!r}.")
     elif origin is Annotated and isinstance(allowed := arguments[1], Allowed):
         number = Integral if arguments[0] is int else Real
-        if not (isinstance(value, number) and allowed.holds(value)):
+        if isinstance(value, bool) or not (isinstance(value, number) and allowed.holds(value)):
             raise UserError(f"{flag(name)} must be {allowed.wording}, not {value!r}.")

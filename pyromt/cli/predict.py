@@ -116,7 +116,8 @@ class Score(WithDocuments, WithProposal):
     """Give log p(target | source) in nats for each pair of lines, or log p(line)."""
 
     files: Positional[Annotated[tuple[str, ...], arg(metavar="FILE [TARGET]")]] = ("-",)
-    """Source and target, or for a language model or rnng one text. For a parser, trees."""
+    """Source and target, or for a language model or rnng one text. For a parser, trees. For
+    rationale, labelled text."""
     samples: int | None = None
     """Draws with which a latent variable is marginalised. By default 64, or 100 trees."""
     trees: bool = False

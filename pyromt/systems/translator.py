@@ -90,6 +90,8 @@ class Translator(TextSystem):
 
     def contrast_scores(self, items: Sequence[Item]) -> list[list[float]]:
         """Each candidate's log-probability, the right one's first. Copies get the same score."""
+        if not items:
+            raise UserError("There are no contrastive items to score.")
         distinct = [*dict.fromkeys(case for item in items for case in item.cases)]
         scores = dict(zip(distinct, self._score_last(distinct), strict=True))
         return [[scores[case] for case in item.cases] for item in items]

@@ -178,6 +178,8 @@ def _frozen(training: Training, start: System | None) -> list[str]:
 
 
 def _freeze(system: System, names: list[str]) -> None:
+    if unknown := {*names} - dict(system.named_parameters(remove_duplicate=False)).keys():
+        raise UserError(f"{type(system).__name__} has no weight {min(unknown)} to freeze.")
     for name in names:
         system.get_parameter(name).requires_grad_(False)
     if not any(parameter.requires_grad for parameter in system.parameters()) and names:

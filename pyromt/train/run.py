@@ -30,6 +30,7 @@ Checkpoint = Literal["best", "last"]
 _SETTINGS, _VOCABULARY, _RESUME, _LOCK = "settings.json", "vocabulary.model", "resume.pt", ".lock"
 _UNFINISHED = ".unfinished"  # until the first save is whole, so a kill then leaves a free folder
 _DAMAGE = (
+    AssertionError,  # from torch's unpickler
     ValueError,
     LookupError,
     AttributeError,
@@ -165,6 +166,7 @@ class Run:
                     f"{self.folder} has format version {version}, and this pyromt reads "
                     f"{FORMAT_VERSION}. Upgrade pyromt."
                 )
+            _check_names(description)
             named = {key: description[key] for key in ("model", "class")}
             tables = ["settings", "training"] if "training" in description else ["settings"]
             return description | named | {key: {**description[key]} for key in tables}
@@ -260,6 +262,18 @@ class Run:
             raise UserError(f"Cannot read {path}: {error.strerror}.") from None
         except _DAMAGE as error:
             raise UserError(f"{path} is damaged. Restore it from a copy.") from error
+
+
+def _check_names(description: dict[str, Any]) -> None:
+    """The names of parts, weights and files are used before any settings are checked."""
+    training = description.get("training", {})
+    lists = [description.get(key, []) for key in ("parts", "frozen")]
+    lists += [training.get(key, []) for key in ("train", "valid")]
+    files = ("source_text", "target_text", "documents", "valid_documents")
+    lists += [[training[key]] for key in files if training.get(key) is not None]
+    lists.append([training.get("encoding", "")])
+    if not all(type(names) is list and {*map(type, names)} <= {str} for names in lists):
+        raise TypeError
 
 
 def _plain(number: Any) -> Any:

@@ -23,8 +23,8 @@ from pyromt.metrics.bootstrap import mean_difference
 Part = Literal["digits", "factors"]
 
 NOTEBOOK = Path(__file__).parents[2] / "docs" / "notebooks" / "digits.ipynb"
-LABELLED, STEPS, WARM_START, SEEDS = 400, 600, 300, 2
-BITS, SECONDS, RATES = 32, 20, (1e-3, 3e-3)
+LABELLED, STEPS, WARM_START, LABEL_WEIGHTS = 400, 600, 300, (50, 300, 1500)
+BITS, SECONDS, RATES = 32, 20, (3e-3, 1e-2, 3e-2)
 
 
 class Factors(nn.Module):
@@ -66,15 +66,17 @@ class Factors(nn.Module):
 
 
 def digits(notebook: dict[str, Any], x: list[Tensor], y: list[Tensor]) -> None:
+    def right(vae: Any, split: int) -> np.ndarray:
+        return 100.0 * (vae.classifier(x[split]).argmax(1) == y[split]).numpy()
+
     rows, rights = [], {}
     for method in ("labels alone", "enumeration", "reinforce", "sparse"):
         steps = 0 if method == "labels alone" else STEPS
         data = x[0][:LABELLED], y[0][:LABELLED], x[0][LABELLED:]
-        runs = [notebook["train"](method, *data, steps, WARM_START, s) for s in range(SEEDS)]
-        right = [(vae.classifier(x[2]).argmax(1) == y[2]).numpy() for vae, _ in runs]
-        rights[method] = 100 * np.mean(right, 0)
-        calls = np.mean([notebook["decoder_calls"](vae, method, x[0]) for vae, _ in runs])
-        late = 1000 * median(each for _, seconds in runs for each in seconds[-100:])
+        runs = [notebook["train"](method, *data, steps, WARM_START, w) for w in LABEL_WEIGHTS]
+        vae, seconds = max(runs, key=lambda run: right(run[0], 1).mean())
+        rights[method], calls = right(vae, 2), notebook["decoder_calls"](vae, method, x[0])
+        late = 1000 * median(seconds[-100:])
         rows.append([method, f"{rights[method].mean():.1f}", f"{calls:.1f}", f"{late:.1f}"])
     gaps = [_difference(rights[row[0]], rights["enumeration"]) for row in rows]
     header = ["Guide", "Accuracy", "Decoder calls", "Late step, ms", "Against enumeration"]

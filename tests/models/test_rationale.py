@@ -64,7 +64,7 @@ def test_dependent_gates_are_drawn_as_they_are_scored():
     assert chances.sum().item() == pytest.approx(1)
     assert_close(counts, chances, atol=0.01, rtol=0)
     off, on = selection.given(every[[0, 8]]).mean[:, 0]
-    assert off[0] == on[0] and (off[1] - on[1]).abs() > 0.01
+    assert off[0] == on[0] and (off[1:] - on[1:]).abs().max() > 0.01
 
 
 def test_reinforce_has_the_gradient_of_enumeration():

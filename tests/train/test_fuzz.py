@@ -17,7 +17,6 @@ KEPT = Path(__file__).parent.parent / "fixtures" / "format-1"
 NAMES = sorted(record.stem for record in KEPT.glob("*.json"))
 ODD = [None, -1, 0, 3, 0.5, math.nan, "", "x", [], [1], {"x": 1}]
 SCRAPS = [*"01-?pS:.e²\xa0\ufeff\x00\t\r\n ", "9" * 5000]
-UNCHECKED = pytest.mark.xfail(reason="the type of this saved value is not checked", strict=True)
 
 
 @pytest.fixture(autouse=True)
@@ -95,7 +94,6 @@ def test_a_run_with_damaged_resume_state(seed):
         resume(state.parent)
 
 
-@UNCHECKED
 @pytest.mark.parametrize(
     ("table", "key", "value"),
     [
