@@ -35,7 +35,7 @@ from pyromt.nn.recurrent import BiLSTM
 from pyromt.nn.sharing import once
 from pyromt.settings import Count, Positive, Probability, Share
 from pyromt.systems.classifier import MOST_WORDS, Classifier
-from pyromt.systems.system import SystemSettings
+from pyromt.systems.system import Metrics, SystemSettings
 
 from ..guides.selector import Selector, chance_of_reading
 
@@ -120,6 +120,15 @@ class Rationale(Classifier):
         if settings.transitions:
             terms.append(Constraint("transitions", _transitions, at_most=settings.transitions))
         return ELBO(*terms, ScoreFunction("z", "log_p.y", self_critic=True))
+
+    def diagnose(self, metrics: Metrics) -> list[str]:
+        target, selected = 100 * self.settings.share, metrics["selected"]
+        if self.selects and self.settings.prior == "none" and abs(selected - target) > 10:
+            return [
+                f"The best weights select {selected:.0f}% of the words, and the target is "
+                f"{target:.0f}%. Train for longer, or try --checkpoint last."
+            ]
+        return []
 
     @property
     def selects(self) -> bool:

@@ -64,7 +64,7 @@ def test_dependent_gates_are_drawn_as_they_are_scored():
     assert chances.sum().item() == pytest.approx(1)
     assert_close(counts, chances, atol=0.01, rtol=0)
     off, on = selection.given(every[[0, 8]]).mean[:, 0]
-    assert off[0] == on[0] and (off[1:] - on[1:]).abs().max() > 0.01
+    assert off[0] == on[0] and (off[1:] - on[1:]).abs().min() > 1e-4
 
 
 def test_reinforce_has_the_gradient_of_enumeration():
@@ -143,3 +143,8 @@ def test_it_learns_to_read_the_noun_that_gives_the_topic(gates, tmp_path):
     assert metrics["accuracy"] > 90 and 15 < metrics["selected"] < 40
     [found] = system.classify(["I need my goat ."])
     assert found.label == "country" and found.gates[3] == max(found.gates) > 0
+
+
+def test_a_share_far_from_its_target_is_reported():
+    assert not rationale().diagnose({"selected": 35.0})
+    assert "select 100%" in rationale().diagnose({"selected": 100.0})[0]
