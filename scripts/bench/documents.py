@@ -24,17 +24,9 @@ from pyromt.train.loop import Loop
 from pyromt.train.options import Training
 
 sys.path.append(str(Path(__file__).parents[1] / "reproduce"))
-from document_sets import chats  # type: ignore
+import document_sets  # type: ignore
 
-SYSTEMS: dict[str, tuple[str, dict[str, Any]]] = {
-    "transformer": ("transformer", {}),
-    "doc_concat": ("doc_concat", {}),
-    "doc_concat, 2to1": ("doc_concat", {"mode": "2to1"}),
-    **{name: (name, {}) for name in ("doc_multisource", "doc_cache", "doc_star", "doc_global")},
-    "doc_topic": ("doc_topic", {}),
-    "doc_topic, cache": ("doc_topic", {"use": "cache"}),
-    "doc_latent": ("doc_latent", {}),
-}
+SYSTEMS: dict[str, Any] = {"transformer": ("transformer", {})} | document_sets.SYSTEMS
 VOCABULARY, TARGET, WARM_STEPS = 4000, 0.6, 2
 # An untrained model never stops, so every output is given the same length.
 SEARCH = {"beam": 1, "min_pieces": 4, "max_pieces": 4}
@@ -139,7 +131,7 @@ def main(
     torch.set_num_threads(1)
     torch.manual_seed(0)
     log.setLevel(logging.ERROR)
-    corpus = Documents(*zip(*chats(bcontrast).train, strict=True)).encode(VOCABULARY)
+    corpus = Documents(*zip(*document_sets.chats(bcontrast).train, strict=True)).encode(VOCABULARY)
     if lengths:  # first, or it would reuse the memory that training has freed
         print_lengths(corpus, lengths)
     if rounds:

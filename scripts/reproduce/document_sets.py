@@ -1,4 +1,4 @@
-"""The corpora of the document tables, split by document."""
+"""The rows of the document tables, and their corpora, split by document."""
 
 import csv
 import gzip
@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyromt import Documents
 from pyromt.data.contrastive import Item
@@ -16,6 +16,14 @@ from pyromt.data.text import read_aligned
 Line = tuple[str, str, str]
 """A source, its target, and its document's id with any heading."""
 
+SYSTEMS: dict[str, tuple[str, dict[str, Any]]] = {
+    "doc_concat": ("doc_concat", {}),
+    "doc_concat, 2to1": ("doc_concat", {"mode": "2to1"}),
+    **{name: (name, {}) for name in ("doc_multisource", "doc_cache", "doc_star", "doc_global")},
+    "doc_topic": ("doc_topic", {}),
+    "doc_topic, cache": ("doc_topic", {"use": "cache"}),
+    "doc_latent": ("doc_latent", {}),
+}
 _UNELIDED = {"c": "ce", "d": "de", "j": "je", "l": "le", "m": "me", "n": "ne", "s": "se", "t": "te"}
 _UNFUSED = {"au": "à le", "aux": "à les", "du": "de le"}
 

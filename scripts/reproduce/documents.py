@@ -9,6 +9,7 @@ from typing import Any
 import document_sets as sets
 import numpy as np
 import tyro
+from document_sets import SYSTEMS
 from tables import Row, Tables, print_rows
 
 import pyromt
@@ -19,14 +20,6 @@ from pyromt.metrics.translation import bleu_and_chrf
 from pyromt.systems.recipe import DEMO_OPTIONS
 
 SENTENCES = "transformer"
-SYSTEMS: dict[str, tuple[str, dict[str, Any]]] = {
-    "doc_concat": ("doc_concat", {}),
-    "doc_concat, 2to1": ("doc_concat", {"mode": "2to1"}),
-    **{name: (name, {}) for name in ("doc_multisource", "doc_cache", "doc_star", "doc_global")},
-    "doc_topic": ("doc_topic", {}),
-    "doc_topic, cache": ("doc_topic", {"use": "cache"}),
-    "doc_latent": ("doc_latent", {}),
-}
 
 
 @dataclass(kw_only=True)
