@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.data.context import Bag, Part
@@ -22,7 +22,7 @@ class DocumentGaussian(nn.Module):
         self.words, self.both_sides = nn.Parameter(torch.randn(vocabulary, width) / 8), both_sides
         self.gaussian = Gaussian(width, dimensions, texts=1 + both_sides)
 
-    def forward(self, documents: Sequence[Part]) -> TorchDistribution:
+    def forward(self, documents: Sequence[Part]) -> TorchDistributionMixin:
         means = [self._pooled([each.source_bag for each in documents])]
         if self.both_sides:
             means.append(self._pooled([each.target_bag for each in documents]))

@@ -43,7 +43,7 @@ class Cache(Recall):
         sizes, slots, rows, weights = _contents(run.context, self.slots)
         written = torch.cat([attended, run.states], 1).detach()
         slots, rows, weights = (sent(part, written.device) for part in (slots, rows, weights))
-        pool = written.new_zeros(sizes.sum(), written.shape[1])
+        pool = written.new_zeros(int(sizes.sum()), written.shape[1])
         pool.index_add_(0, slots, written[rows] * weights[:, None].to(written.dtype))
         return run.sight(Spans((sizes.cumsum() - sizes)[:, None], sizes[:, None]), 1), pool
 

@@ -42,16 +42,12 @@ class ContextAttention(Aside):
         super().__init__()
         width, self.heads, self.encode = shape.width, shape.heads, encode
         self.distances = nn.Parameter(torch.zeros(shape.layers, sentences, 1, 2 * width))
-        self.norms, self.queries, self.memories, self.outputs, self.gates = (
-            nn.ModuleList(kind(*sizes) for _ in range(shape.layers))
-            for kind, *sizes in (
-                (LayerNorm, width),
-                (Linear, width, width),
-                (Linear, width, 2 * width),
-                (Linear, width, width),
-                (Gate, width),
-            )
-        )
+        layers = range(shape.layers)
+        self.norms = nn.ModuleList(LayerNorm(width) for _ in layers)
+        self.queries = nn.ModuleList(Linear(width, width) for _ in layers)
+        self.memories = nn.ModuleList(Linear(width, 2 * width) for _ in layers)
+        self.outputs = nn.ModuleList(Linear(width, width) for _ in layers)
+        self.gates = nn.ModuleList(Gate(width) for _ in layers)
         self.dropout = Dropout(dropout)
 
     def open(self, run: Pass) -> tuple[Sight, Pools]:

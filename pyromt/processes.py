@@ -27,7 +27,7 @@ class Team:
     size: int = 1
 
     @classmethod
-    def join(cls) -> "Team":
+    def join(cls) -> Team:
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
         if not dist.is_initialized():

@@ -25,7 +25,7 @@ class Effect(NamedTuple):
     """The smallest effect that matters."""
 
     @classmethod
-    def of(cls, system: str, statistic: str, interval: np.ndarray) -> "Effect":
+    def of(cls, system: str, statistic: str, interval: np.ndarray) -> Effect:
         value, low, high = interval.tolist()
         return cls(system, statistic, value, low, high, SMALLEST[statistic])
 

@@ -48,7 +48,7 @@ class SparseCounts:
     rows: Tensor
 
     @classmethod
-    def of(cls, table: np.ndarray, mean: np.ndarray) -> "SparseCounts":
+    def of(cls, table: np.ndarray, mean: np.ndarray) -> SparseCounts:
         """Rounds means, and counts over 100, by at most half a percent."""
         row, column = table.nonzero()
         steps = [np.log(x) / _RESOLUTION for x in (1 / mean, table[row, column])]
@@ -106,7 +106,7 @@ class Scorer:
     theta: np.ndarray
 
     @classmethod
-    def of_pieces(cls, train: Encoded, pieces: int, method: Method) -> "Scorer":
+    def of_pieces(cls, train: Encoded, pieces: int, method: Method) -> Scorer:
         counts, uniform = _count(train, pieces, 0), np.full(pieces, 1 / pieces)
         cells = SparseCounts.of(counts, uniform)
         posterior = infer(lambda: training_model("alpha", cells, 1.0, pieces), method)
@@ -114,7 +114,7 @@ class Scorer:
         theta = smoothed / smoothed.sum()
         return cls(pieces, 0, *_binned([np.log(theta)], [1.0], uniform), posterior, theta)
 
-    def of_pairs(self, train: Encoded, reach: int, method: Method) -> "Scorer":
+    def of_pairs(self, train: Encoded, reach: int, method: Method) -> Scorer:
         counts, theta = _count(train, self.pieces, reach), self.theta
         cells = SparseCounts.of(counts, theta)
         posterior = infer(lambda: training_model("beta", cells, 1e-3), method)

@@ -30,13 +30,13 @@ class Texts:
     @classmethod
     def gather(
         cls,
-        runs: Sequence["RunStudy"],
+        runs: Sequence[RunStudy],
         train: Text | None,
         reference: Text | None,
         source: Text | None,
         systems: Mapping[str, Text],
         settings: Reporting,
-    ) -> "Texts":
+    ) -> Texts:
         translating = any(run.translates for run in runs)
         if not runs and (train is None or reference is None):
             raise UserError("A report on text needs --train and --reference, in the same language.")
@@ -77,7 +77,7 @@ class Texts:
         return cls(read(train), references, sources, dict(zip(systems, rest, strict=True)))
 
 
-def _own_text(runs: Sequence["RunStudy"], missing: str) -> tuple[Corpus, Corpus]:
+def _own_text(runs: Sequence[RunStudy], missing: str) -> tuple[Corpus, Corpus]:
     """With other files, one run's validation text could be another's training text."""
     trainings = [run.description.get("training") for run in runs]
     remedy = "Give --train" + " and --reference, and for a translator --source" * (

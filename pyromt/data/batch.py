@@ -26,7 +26,7 @@ class Batch:
     def __len__(self) -> int:
         return len(self.source)
 
-    def __getitem__(self, rows: Tensor) -> "Batch":
+    def __getitem__(self, rows: Tensor) -> Batch:
         return Batch(self.source[rows], None if self.target is None else self.target[rows])
 
     @property
@@ -54,10 +54,10 @@ class Batch:
         sides = [self.source] if self.target is None else [self.source, self.target]
         return [zlib.crc32(row[row != PAD].tobytes()) for row in torch.cat(sides, 1).cpu().numpy()]
 
-    def without_target(self) -> "Batch":
+    def without_target(self) -> Batch:
         return Batch(self.source, context=self.context)
 
-    def to(self, device: torch.device | str) -> "Batch":
+    def to(self, device: torch.device | str) -> Batch:
         return replace(
             self,
             source=move(self.source, device),

@@ -9,7 +9,7 @@ from torch import Tensor
 from pyromt.data.encoded import Encoded, Indices
 from pyromt.data.symbols import EOS, PAD
 
-Bag = tuple[Indices, Indices]
+Bag = tuple[np.ndarray, np.ndarray]
 """Distinct pieces, and how often each occurs."""
 
 
@@ -48,7 +48,7 @@ class Context:
     """Each has an entry for each row."""
 
     @classmethod
-    def none(cls, source: Tensor, target: Tensor | None) -> "Context":
+    def none(cls, source: Tensor, target: Tensor | None) -> Context:
         """Each sentence is a document."""
         sources = unpadded(source)
         targets = blank(len(source)) if target is None else unpadded(target)
@@ -66,14 +66,14 @@ class Context:
         """How many sentences follow each row in its passage."""
         return np.bincount(self.passages)[self.passages] - self.places - 1
 
-    def alone(self) -> "Context":
+    def alone(self) -> Context:
         """The batch's own sentences with no neighbours, but in the same documents and sections."""
         own, rows = self.own, np.arange(len(self.own))
         documents, sections = ([each[n] for n in own] for each in (self.documents, self.sections))
         sides = self.source.select(own), self.target.select(own)
         return Context(*sides, 0 * rows, rows, documents, sections)
 
-    def filled(self, source: Tensor, target: Tensor | None) -> "Context":
+    def filled(self, source: Tensor, target: Tensor | None) -> Context:
         """With the batch's own sentences as given."""
         targets = blank(len(source)) if target is None else unpadded(target)
         return replace(

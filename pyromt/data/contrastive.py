@@ -28,7 +28,7 @@ class Item(NamedTuple):
     """Its category and its distance, where the set gives them."""
 
     @classmethod
-    def of(cls, sources: Sequence[str], targets: Sequence[Sequence[str]], *groups: str) -> "Item":
+    def of(cls, sources: Sequence[str], targets: Sequence[Sequence[str]], *groups: str) -> Item:
         """From the source sentences, and each candidate's translations of them all."""
         cases, sources = [], Cleaned.of(sources)
         for target in map(Cleaned.of, targets):
@@ -60,7 +60,7 @@ def read_contrastive(*files: File, encoding: str = "utf-8") -> list[Item]:
     except (ValueError, RecursionError) as error:
         raise UserError(f"{name} is not JSON ({error}). {_LAYOUTS}") from None
     try:
-        for item in (_blocks if isinstance(content, dict) else _joined_by_eos)(content):
+        for item in _blocks(content) if isinstance(content, dict) else _joined_by_eos(content):
             items.append(item)
     except (ValueError, LookupError, TypeError, AttributeError) as error:
         fault = f"It has no {error}." if isinstance(error, KeyError) else "It is misshapen."

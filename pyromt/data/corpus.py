@@ -35,7 +35,7 @@ class Corpus:
     def __init__(
         self,
         *sides: Sequence[str],
-        monolingual: "Mapping[str, Corpus] | None" = None,
+        monolingual: Mapping[str, Corpus] | None = None,
         name: str = "the corpus",
     ) -> None:
         if len(sides) not in (1, 2):
@@ -52,7 +52,7 @@ class Corpus:
         source_text: File | None = None,
         target_text: File | None = None,
         encoding: str = "utf-8",
-    ) -> "Corpus":
+    ) -> Corpus:
         """Reads a source and a target file, and monolingual files for either side.
 
         Large files stay on disk, and are encoded only once.
@@ -72,7 +72,7 @@ class Corpus:
         )
 
     @classmethod
-    def demo(cls, split: Split = "train", sides: int = 2) -> "Corpus":
+    def demo(cls, split: Split = "train", sides: int = 2) -> Corpus:
         """The synthetic English-German corpus, or with one side its English."""
         pairs = sentences(split)
         english, german = [pair.english for pair in pairs], [pair.german for pair in pairs]
@@ -95,7 +95,7 @@ class Corpus:
         """What an epoch's batches add up to, once it is encoded."""
         return int(self._encoded[-1].lengths.sum())
 
-    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> "Corpus":
+    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> Corpus:
         """Encodes the text in place with a vocabulary. Given a size, or `Lexicon`, it learns one.
 
         A pair with a side of over `max_length` pieces is dropped, with a warning.
@@ -120,7 +120,7 @@ class Corpus:
 
         return remembered(self._texts, b"fingerprint", digest)[0].tobytes().hex()
 
-    def hold_out(self, seed: int = 0) -> "Corpus":
+    def hold_out(self, seed: int = 0) -> Corpus:
         """Removes about 5% of the sources, at most 1,000, and returns a pair for each.
 
         Pairs with the same source leave together, so none is both trained and validated on.

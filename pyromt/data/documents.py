@@ -46,14 +46,14 @@ class Documents(Corpus):
     @classmethod
     def read(  # type: ignore
         cls, source: File, target: File, ids: File | None = None, encoding: str = "utf-8"
-    ) -> "Documents":
+    ) -> Documents:
         sides = read_aligned([source, target], encoding)
         if (names := read_ids(ids, encoding)) is not None:
             check_aligned([sides[0], names], [str(source), str(ids)])
         return cls(sides[0], sides[1], names, name=f"{source} and {target}")
 
     @classmethod
-    def demo(cls, split: Split = "train") -> "Documents":  # type: ignore
+    def demo(cls, split: Split = "train") -> Documents:  # type: ignore
         lines = (
             (pair.english, pair.german, f"{number}\t{section.heading}")
             for number, document in enumerate(documents(split))
@@ -79,7 +79,7 @@ class Documents(Corpus):
         self._outline = self._outline or Outline(self._encoded[0], self._encoded[1], self.marks)
         return self._outline
 
-    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> "Documents":
+    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> Documents:
         self._outline = None
         super().encode(vocabulary, max_length)
         return self
@@ -87,7 +87,7 @@ class Documents(Corpus):
     def fingerprint(self) -> str:
         return super().fingerprint() + hashlib.sha256(self.marks.tobytes()).hexdigest()
 
-    def hold_out(self, seed: int = 0) -> "Documents":
+    def hold_out(self, seed: int = 0) -> Documents:
         """Removes 5% of the lines, at most 1,000: whole documents, or the end of a long one."""
         if len(self) < 2:
             raise UserError(f"There is too little in {self.name} to hold any out. Give --valid.")

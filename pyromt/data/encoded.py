@@ -23,7 +23,7 @@ class Encoded:
     lengths: Indices
 
     @classmethod
-    def of(cls, sentences: Iterable[Sequence[int]]) -> "Encoded":
+    def of(cls, sentences: Iterable[Sequence[int]]) -> Encoded:
         ids, lengths = array("i"), array("q")
         for sentence in sentences:
             ids.extend(sentence)
@@ -31,24 +31,24 @@ class Encoded:
         return cls.end_to_end(np.asarray(ids, np.int32), np.asarray(lengths, np.int64))
 
     @classmethod
-    def end_to_end(cls, ids: np.ndarray, lengths: Indices) -> "Encoded":
+    def end_to_end(cls, ids: np.ndarray, lengths: Indices) -> Encoded:
         return cls(ids, lengths.cumsum() - lengths, lengths)
 
     @classmethod
-    def ending_in_eos(cls, ids: NDArray[np.int32]) -> "Encoded":
+    def ending_in_eos(cls, ids: NDArray[np.int32]) -> Encoded:
         return cls.end_to_end(ids, np.diff(np.flatnonzero(ids == EOS) + 1, prepend=0))
 
     def __getitem__(self, row: int) -> NDArray[np.int32]:
         return self.ids[self.starts[row] : self.starts[row] + self.lengths[row]]
 
-    def select(self, rows: Indices | slice) -> "Encoded":
+    def select(self, rows: Indices | slice) -> Encoded:
         return Encoded(self.ids, self.starts[rows], self.lengths[rows])
 
     def joined(self) -> NDArray[np.int32]:
         """The selected sentences' ids, end to end."""
         return self.ids[ranges(self.starts, self.lengths)]
 
-    def replaced(self, rows: Indices, others: "Encoded") -> "Encoded":
+    def replaced(self, rows: Indices, others: Encoded) -> Encoded:
         """A copy, with other sentences in those rows."""
         ids = np.concatenate([self.joined(), others.joined()])
         order = np.arange(len(self.lengths))

@@ -29,7 +29,7 @@ class LabelVocabulary:
     labels: list[str]
 
     @classmethod
-    def learn(cls, texts: Sequence[str], labels: Iterable[str], size: int) -> "LabelVocabulary":
+    def learn(cls, texts: Sequence[str], labels: Iterable[str], size: int) -> LabelVocabulary:
         if not 2 <= len(distinct := sorted({*labels})) <= MOST_LABELS:
             raise UserError(
                 f"Training needs from 2 to {MOST_LABELS:,} labels, not {len(distinct):,}."
@@ -38,7 +38,7 @@ class LabelVocabulary:
         return cls(Vocabulary.learn(spaced, size), distinct)
 
     @classmethod
-    def load(cls, serialised: bytes) -> "LabelVocabulary":
+    def load(cls, serialised: bytes) -> LabelVocabulary:
         saved = json.loads(serialised)
         return cls(Vocabulary(base64.b64decode(saved["pieces"])), saved["labels"])
 
@@ -80,15 +80,15 @@ class Examples(Corpus):
         super().__init__(texts, names_of(labels), name=name)
 
     @classmethod
-    def of(cls, examples: Sequence[Labelled], name: str) -> "Examples":
+    def of(cls, examples: Sequence[Labelled], name: str) -> Examples:
         return cls([each.text for each in examples], [each.label for each in examples], name)
 
     @classmethod
-    def read(cls, file: File, encoding: str = "utf-8") -> "Examples":  # type: ignore
+    def read(cls, file: File, encoding: str = "utf-8") -> Examples:  # type: ignore
         return cls.of(read_labelled(file, encoding), str(file))
 
     @classmethod
-    def demo(cls, split: Split = "train") -> "Examples":  # type: ignore
+    def demo(cls, split: Split = "train") -> Examples:  # type: ignore
         """Synthetic sentences, labelled with the topic that one of their nouns belongs to."""
         nouns = {name: {n.english for n in (*t.things, *t.places)} for name, t in TOPICS.items()}
         found = [
@@ -100,7 +100,7 @@ class Examples(Corpus):
         ]
         return cls.of(found, "the synthetic demo corpus")
 
-    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> "Examples":
+    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> Examples:
         if isinstance(vocabulary, Integral):
             vocabulary = LabelVocabulary.learn(*self.sides, size=int(vocabulary))
         texts, labels = self.sides

@@ -47,7 +47,7 @@ class Lexicon:
         self.word_classes = self.classes_of(words)
 
     @classmethod
-    def learn(cls, sides: Sequence[Sequence[str]], longest: int) -> tuple["Lexicon", list[Encoded]]:
+    def learn(cls, sides: Sequence[Sequence[str]], longest: int) -> tuple[Lexicon, list[Encoded]]:
         """Also returns the encoded sides. It learns nothing from a pair over `longest` ids."""
         ids = defaultdict(count(len(_CONTROL)).__next__, zip(_CONTROL, count(), strict=False))
         encoded = [_encoded(map(ids.__getitem__, part) for part in _tokens(side)) for side in sides]
@@ -59,7 +59,7 @@ class Lexicon:
         return lexicon, encoded
 
     @classmethod
-    def load(cls, serialised: bytes) -> "Lexicon":
+    def load(cls, serialised: bytes) -> Lexicon:
         arrays = safetensors.numpy.load(serialised)
         words = arrays["words"].tobytes().decode().split("\t")
         lexicon = cls(words, arrays["counts"].reshape(2, len(words)), arrays["pairs"])

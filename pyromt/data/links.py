@@ -36,7 +36,7 @@ class Links:
     """Where positions start in files of this format."""
 
     @classmethod
-    def of(cls, listed: Listed) -> "Links":
+    def of(cls, listed: Listed) -> Links:
         sentences = [*listed]
         links = frozenset(link for n, own in enumerate(sentences) for link in _listed(own, n))
         return cls(len(sentences), links, links, usual_base=0)

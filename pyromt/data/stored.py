@@ -39,7 +39,7 @@ class Stored(Sequence[str]):
     rows: Indices
 
     @classmethod
-    def read(cls, file: File, encoding: str = "utf-8") -> "Stored":
+    def read(cls, file: File, encoding: str = "utf-8") -> Stored:
         """A file is known by its bytes, so an edited one is read afresh and a moved one is not."""
 
         def write(folder: Path) -> None:

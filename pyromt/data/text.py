@@ -29,7 +29,7 @@ class Cleaned(list[str]):
     """Lines that have been checked and cleaned, so that it need not be done again."""
 
     @classmethod
-    def of(cls, lines: Iterable[str]) -> "Cleaned":
+    def of(cls, lines: Iterable[str]) -> Cleaned:
         return lines if isinstance(lines, Cleaned) else cls(clean_lines(lines))
 
 

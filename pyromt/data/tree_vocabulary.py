@@ -31,7 +31,7 @@ class TreeVocabulary:
     """The runs of labels that were seen over one span, from the top down."""
 
     @classmethod
-    def learn(cls, trees: Sequence[Tree], size: int) -> "TreeVocabulary":
+    def learn(cls, trees: Sequence[Tree], size: int) -> TreeVocabulary:
         counts = Counter(word for tree in trees for word in tree.words)
         words = [word for word, count in counts.most_common(size) if count > 1]
         rare = Counter(each for word in counts.keys() - words for each in _classes(word))
@@ -50,7 +50,7 @@ class TreeVocabulary:
         )
 
     @classmethod
-    def load(cls, serialised: bytes) -> "TreeVocabulary":
+    def load(cls, serialised: bytes) -> TreeVocabulary:
         return cls(**json.loads(serialised))
 
     @property

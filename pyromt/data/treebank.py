@@ -39,14 +39,14 @@ class Treebank(Corpus):
     @classmethod
     def read(  # type: ignore
         cls, *paths: File, source_text: File | None = None, encoding: str = "utf-8"
-    ) -> "Treebank":
+    ) -> Treebank:
         """Reads files and folders of trees, and a file of plain text."""
         text = source_text and _Text([*read_lines(source_text, encoding)], name=str(source_text))
         name = f"{paths[0]} and {len(paths) - 1:,} more" if len(paths) > 1 else str(*paths)
         return cls(read_trees(*paths, encoding=encoding), text or None, name)  # type: ignore
 
     @classmethod
-    def demo(cls, split: Split = "train") -> "Treebank":  # type: ignore
+    def demo(cls, split: Split = "train") -> Treebank:  # type: ignore
         """The trees of the synthetic corpus's English."""
         return cls([pair.tree for pair in sentences(split)], name="the synthetic demo corpus")
 
@@ -54,7 +54,7 @@ class Treebank(Corpus):
     def trees(self) -> list[Tree]:
         return self.sides[0]  # type: ignore
 
-    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> "Treebank":
+    def encode(self, vocabulary: Any = DEFAULT_SIZE, max_length: int = MAX_LENGTH) -> Treebank:
         """The vocabulary is learned from the trees alone, so adding text does not change it."""
         self._encoded = []
         _drop_long(self, [tree.words for tree in self.trees], max_length)
@@ -92,11 +92,11 @@ class _Text(Corpus):
     """Plain text, in a treebank's vocabulary."""
 
     @classmethod
-    def of(cls, text: Any) -> "_Text":
+    def of(cls, text: Any) -> _Text:
         return text if isinstance(text, _Text) else cls(text, name="the text")
 
-    def encode(self, vocabulary: Any = None, max_length: int = MAX_LENGTH) -> "_Text":
-        words = [*map(tokens_of, self.sides[0], self._line_numbers.tolist())]
+    def encode(self, vocabulary: Any = None, max_length: int = MAX_LENGTH) -> _Text:
+        words = [*map(tokens_of, self.sides[0], self._line_numbers.tolist(), strict=True)]
         self._encoded = [vocabulary.encode_words(words)]
         _drop_long(self, words, max_length)
         return self

@@ -40,7 +40,7 @@ class Tree:
     """Parents before their children, and from left to right. Tags are not among them."""
 
     @classmethod
-    def of(cls, tree: "Tree | str") -> "Tree":
+    def of(cls, tree: Tree | str) -> Tree:
         """From one tree's brackets."""
         if isinstance(tree, Tree):
             return tree

@@ -37,7 +37,7 @@ class Vocabulary:
     @classmethod
     def learn(
         cls, lines: Sequence[str], size: int = DEFAULT_SIZE, tokenised: bool = False
-    ) -> "Vocabulary":
+    ) -> Vocabulary:
         """Learns at most `size` pieces. Characters that do not fit are spelled in bytes.
 
         In `tokenised` text, a piece may join letters to digits and punctuation.
@@ -75,7 +75,7 @@ class Vocabulary:
         return cls(model.getvalue())
 
     @classmethod
-    def load(cls, serialised: bytes) -> "Vocabulary":
+    def load(cls, serialised: bytes) -> Vocabulary:
         return cls(serialised)
 
     def __len__(self) -> int:

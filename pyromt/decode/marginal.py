@@ -36,7 +36,7 @@ class Marginal:
             mixed.baddbmm_(self.posterior.to(bag.dtype), bag, beta=1 - share, alpha=share)
         return mixed
 
-    def keep(self, groups: Tensor) -> "Marginal":
+    def keep(self, groups: Tensor) -> Marginal:
         self.output = self.output.keep(groups)
         self.by_draw, self.posterior = self.by_draw[groups], self.posterior[groups]
         self.latest = tuple(part[groups] for part in self.latest)

@@ -20,7 +20,7 @@ class BagOfWords(TorchDistribution):
         self.log_probs, self.real = log_probs, mask
         super().__init__(log_probs.shape[:-1], mask.shape[-1:], validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "BagOfWords":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> BagOfWords:  # type: ignore
         return BagOfWords(self.log_probs.expand(*batch_shape, -1), self.real)
 
     def log_prob(self, value: Tensor) -> Tensor:

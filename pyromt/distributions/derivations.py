@@ -69,7 +69,7 @@ class Generated(Derivations):
         self.grammar, self.used = grammar, used
         super().__init__(torch.Size(), grammar.embedding.table.device)
 
-    def only(self, used: Tensor) -> "Generated":
+    def only(self, used: Tensor) -> Generated:
         """The same, but it scores only these elements, and gives the others 0."""
         return Generated(self.grammar, used).expand(self.batch_shape)
 
@@ -186,7 +186,11 @@ class ChartDerivations(Derivations):
         for row, start, short, label in np.stack([*found, charts[found]], 1).tolist():
             spans[row] += [(each, start, length - short) for each in self.chains[label - 1]]
         words = ([*filter(None, row)] for row in self.words[rows].tolist())
-        return Encoded.of(map(actions_of, spans, words)).padded(np.arange(len(rows))).numpy()
+        return (
+            Encoded.of(map(actions_of, spans, words, strict=False))
+            .padded(np.arange(len(rows)))
+            .numpy()
+        )
 
 
 def _draw(logits: Tensor) -> Tensor:

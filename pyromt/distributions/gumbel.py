@@ -36,7 +36,7 @@ class GumbelOneHot(TorchDistribution):
         self.has_rsample = relaxation != "none"
         super().__init__(logits.shape[:-1], logits.shape[-1:], validate_args)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "GumbelOneHot":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> GumbelOneHot:  # type: ignore
         if torch.Size(batch_shape) == self.batch_shape:
             return self
         return GumbelOneHot(self.logits.expand(*batch_shape, -1), self.relaxation, self.temperature)

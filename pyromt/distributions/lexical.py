@@ -21,7 +21,7 @@ class TableWord(TorchDistribution):
         self.table, self.rows = table, rows
         super().__init__(rows.shape, validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "TableWord":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> TableWord:  # type: ignore
         return TableWord(self.table, self.rows.expand(batch_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
@@ -44,10 +44,10 @@ class SoftmaxWord(TorchDistribution):
         self.states, self.embeddings, self.used = states, embeddings, used
         super().__init__(states.shape[:-1], validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "SoftmaxWord":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> SoftmaxWord:  # type: ignore
         return SoftmaxWord(self.states.expand(*batch_shape, -1), self.embeddings, self.used)
 
-    def only(self, used: Tensor) -> "SoftmaxWord":
+    def only(self, used: Tensor) -> SoftmaxWord:
         """The same, but it scores only these elements, and gives the others 0."""
         return SoftmaxWord(self.states, self.embeddings, used)
 

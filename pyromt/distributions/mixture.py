@@ -22,7 +22,7 @@ class GaussianMixture(TorchDistribution):
         batch_shape = loc.shape[:-2] if batch_shape is None else torch.Size(batch_shape)
         super().__init__(batch_shape, loc.shape[-1:], validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "GaussianMixture":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> GaussianMixture:  # type: ignore
         return GaussianMixture(self.logits, self.loc, self.scale, batch_shape)
 
     @property

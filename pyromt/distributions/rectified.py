@@ -85,7 +85,7 @@ class Rectified(Gate):
         self.base, self.has_rsample = base, base.has_rsample
         super().__init__(base.batch_shape, validate_args=validate_args)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "Rectified":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Rectified:  # type: ignore
         return Rectified(self.base.expand(batch_shape), self._validate_args)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
@@ -109,7 +109,7 @@ class HardKuma(Gate):
         self.a, self.b = broadcast_all(a, b)
         super().__init__(self.a.shape, validate_args=validate_args)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "HardKuma":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> HardKuma:  # type: ignore
         return HardKuma(self.a.expand(batch_shape), self.b, self._validate_args)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
@@ -138,7 +138,7 @@ class HardUniform(Gate):
         self.between = 1 - (self.p0 + self.p1)
         super().__init__(self.p0.shape, validate_args=validate_args)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "HardUniform":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> HardUniform:  # type: ignore
         return HardUniform(self.p0.expand(batch_shape), self.p1, self._validate_args)
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:

@@ -26,14 +26,14 @@ class Selection(TorchDistribution):
         family: Callable[[Tensor], Any],
         outputs: Tensor,
         real: Tensor,
-        memory: "GateMemory | None" = None,
+        memory: GateMemory | None = None,
     ) -> None:
         self.family, self.outputs, self.real, self.memory = family, outputs, real, memory
         self.has_rsample = family(outputs[..., :0, :]).has_rsample
         self.drawn = torch.zeros_like(outputs[..., 0])
         super().__init__(real.shape[:-1], real.shape[-1:], validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "Selection":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Selection:  # type: ignore
         if torch.Size(batch_shape) == self.batch_shape:
             return self
         outputs, real = (

@@ -42,7 +42,7 @@ class Sparse(TorchDistribution):
     def support(self) -> Any:  # type: ignore
         return constraints.independent(constraints.real, len(self.event_shape))
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "Sparse":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Sparse:  # type: ignore
         def expanded() -> Atoms:
             values, weights = self._atoms_for(len(batch_shape))
             return values.expand(-1, *shape), weights.expand(-1, *batch_shape)

@@ -28,7 +28,7 @@ class Side(NamedTuple):
     """The real cells of the flattened grid, sorted by id."""
 
     @classmethod
-    def of(cls, ids: NDArray[np.int64], word_classes: Ints) -> "Side":
+    def of(cls, ids: NDArray[np.int64], word_classes: Ints) -> Side:
         real = ids > EOS
         lengths = (real | (ids == UNK)).sum(1, dtype=np.int32)
         ids = np.ascontiguousarray(ids[:, : max(1, lengths.max())])

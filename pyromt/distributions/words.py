@@ -36,13 +36,13 @@ class Words(TorchDistribution):
         # T varies with the value, so the event's one dimension is nominal.
         super().__init__(batch_shape, torch.Size([1]), validate_args=False)
 
-    def expand(self, batch_shape: Any, _instance: Any = None) -> "Words":  # type: ignore
+    def expand(self, batch_shape: Any, _instance: Any = None) -> Words:  # type: ignore
         batch_shape = torch.Size(batch_shape)
         if batch_shape == self.batch_shape:
             return self
         return Words(self.decoder, self.output, batch_shape)
 
-    def unmixed(self) -> "Words":
+    def unmixed(self) -> Words:
         """The autoregressive softmax alone, without any bag of words."""
         return Words(self.decoder, self.output.mixed_with(None, 0), self.batch_shape)
 

@@ -109,7 +109,7 @@ class AttentionalDecoder:
     def states(self, ids: Tensor) -> Tensor:
         return once(self.network.decode, self.source, ids, self.fed.state, self.fed.inputs)
 
-    def start(self, sources: Tensor) -> "AttentionalCache":
+    def start(self, sources: Tensor) -> AttentionalCache:
         return AttentionalCache(self, sources)
 
 

@@ -57,7 +57,7 @@ class TransformerDecoder:
     def states(self, ids: Tensor) -> Tensor:
         return once(self.network.decode, self.source, ids, self.fed.inputs)
 
-    def start(self, sources: Tensor) -> "TransformerCache":
+    def start(self, sources: Tensor) -> TransformerCache:
         return TransformerCache(self, sources)
 
 

@@ -57,7 +57,7 @@ class LanguageDecoder:
     def states(self, ids: Tensor) -> Tensor:
         return once(self.network.decode, ids, self.fed.state, self.fed.inputs)
 
-    def start(self, sources: Tensor) -> "LanguageCache":
+    def start(self, sources: Tensor) -> LanguageCache:
         return LanguageCache(self, sources)
 
 

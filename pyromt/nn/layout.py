@@ -25,7 +25,7 @@ class Layout:
     tokens: int
 
     @staticmethod
-    def of(ids: Tensor) -> "Layout":
+    def of(ids: Tensor) -> Layout:
         """The layout of padded ids. It is remembered, because finding it waits for the device."""
         version, layout = _known.get(ids, (None, None))
         if layout is not None and version == _version(ids):

@@ -41,7 +41,7 @@ class Output:
     bag: Tensor | None = None
     bag_weight: float = 0.0
 
-    def mixed_with(self, bag: Tensor | None, weight: float) -> "Output":
+    def mixed_with(self, bag: Tensor | None, weight: float) -> Output:
         shift = self.shift
         if bag is not None and (shift is None or shift.dim() < bag.dim()):
             # The shift's shape is what says how many draws there are.
@@ -80,7 +80,7 @@ class Output:
             probabilities.lerp_(self.bag, self.bag_weight)
         return probabilities
 
-    def for_groups(self, arrange: Callable[[Tensor], Tensor]) -> "Output":
+    def for_groups(self, arrange: Callable[[Tensor], Tensor]) -> Output:
         """Lays the sentence-level parts out as [G, K or 1, ...], the bag as probabilities."""
         dtype = self.embedding.dtype
         mixed = self.bag is not None and self.bag_weight
@@ -90,7 +90,7 @@ class Output:
             bag=arrange(self.bag.exp().to(dtype)) if self.bag is not None and mixed else None,
         )
 
-    def keep(self, groups: Tensor) -> "Output":
+    def keep(self, groups: Tensor) -> Output:
         shift, bag = (None if part is None else part[groups] for part in (self.shift, self.bag))
         return replace(self, shift=shift, bag=bag)
 

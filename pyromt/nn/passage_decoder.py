@@ -30,7 +30,7 @@ class PassageDecoder:
         """Each of `ids` is history for the later ones in its passage."""
         return once(self._states, ids)
 
-    def start(self, sources: Tensor) -> "PassageCache":
+    def start(self, sources: Tensor) -> PassageCache:
         return PassageCache(self.network, *self.run(None), sources)
 
     def run(self, ids: Tensor | None) -> tuple[Pass, np.ndarray]:

@@ -25,7 +25,7 @@ class Pass:
 
     context: Context
     text: Text
-    source: "Pass | None" = None
+    source: Pass | None = None
     inputs: Tensor = None  # type: ignore
     states: Tensor = None  # type: ignore
     seen: dict[tuple[str, int], tuple[Sight, Tensor]] = field(default_factory=dict)

@@ -25,7 +25,7 @@ class Spans(NamedTuple):
     starts: Indices
     lengths: Indices
 
-    def then(self, other: "Spans") -> "Spans":
+    def then(self, other: Spans) -> Spans:
         return Spans(*(np.concatenate(pair, 1) for pair in zip(self, other, strict=True)))
 
     def table(self, sentences: Indices) -> Indices:
@@ -64,7 +64,8 @@ class Memory(NamedTuple):
     bias: Tensor
 
     def __call__(self, queries: Tensor) -> Tensor:
-        return attend(*split_heads(queries, 1, self.keys.shape[1]), *self)
+        [heads] = split_heads(queries, 1, self.keys.shape[1])
+        return attend(heads, *self)
 
 
 @dataclass

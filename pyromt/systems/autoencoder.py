@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from pyro import poutine
 from torch import Tensor
-from torch.distributions import Distribution
 
 from pyromt.data.batch import Batch
 from pyromt.data.encoded import Encoded
@@ -28,10 +27,10 @@ _METRIC_DRAWS = 16
 class Autoencoder(Generative):
     """Its model draws "z" from a prior that reads nothing, and then "x" and any "y"."""
 
-    def prior(self) -> Distribution:
+    def prior(self) -> Any:
         raise NotImplementedError
 
-    def posterior(self, batch: Batch) -> Distribution:
+    def posterior(self, batch: Batch) -> Any:
         """q(z | x), or q(z | x, y) if the guide reads a target and the batch has one."""
         raise NotImplementedError
 
@@ -88,7 +87,7 @@ class Autoencoder(Generative):
             return super()._score(sides, samples)
 
     def _importance_sample(
-        self, batch: Batch, proposals: Sequence[Distribution], samples: int
+        self, batch: Batch, proposals: Sequence[Any], samples: int
     ) -> dict[str, Tensor]:
         """For each draw, log p(z) / (samples q(z)) under "z", and each text's log-likelihood.
 

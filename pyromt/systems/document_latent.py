@@ -26,8 +26,8 @@ from pyromt.systems.system import Metrics
 
 
 class LatentDocumentTranslator(DocumentTranslator):
-    prior: Callable[[Sequence[Part]], Distribution]
-    posterior: Callable[[Sequence[Part]], Distribution]
+    prior: Callable[[Sequence[Part]], Any]
+    posterior: Callable[[Sequence[Part]], Any]
     reads_history, reach = False, 0
 
     def evaluate(self, *sides: Sequence[str], **options: Any) -> Metrics:

@@ -162,7 +162,9 @@ class DocumentTranslator(Translator):
         with quietly():
             return self.evaluate(*sides, documents=documents, latent_samples=16)
 
-    def _chunks(self, lines: Iterator[str], ids: Iterable[str] | None, size: int) -> Iterator[list]:
+    def _source_chunks(
+        self, lines: Iterator[str], ids: Iterable[str] | None, size: int
+    ) -> Iterator[list]:
         """Whole documents."""
         chunk, document = [], None
         for (line,), mark in marked(zip(lines), ids):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import pyro
 from pyro import poutine
-from pyro.distributions import TorchDistribution
+from pyro.distributions.torch_distribution import TorchDistributionMixin
 from torch import Tensor, nn
 
 from pyromt.data.batch import Batch
@@ -32,7 +32,7 @@ class Monolingual(nn.Module):
     def model(
         self,
         batch: Batch,
-        prior: Callable[[], TorchDistribution],
+        prior: Callable[[], TorchDistributionMixin],
         embed: Callable[[Tensor], Tensor],
         embedding: Embedding,
     ) -> None:
@@ -42,7 +42,7 @@ class Monolingual(nn.Module):
                 bag = bag_of_words(embedding, self.heads[side](embed(z)))
                 pyro.sample(f"{side}_text", BagOfWords(bag, Layout.of(ids).mask), obs=ids)
 
-    def guide(self, batch: Batch, posterior: Callable[[Tensor], TorchDistribution]) -> None:
+    def guide(self, batch: Batch, posterior: Callable[[Tensor], TorchDistributionMixin]) -> None:
         for side, ids in batch.monolingual.items():
             with pyro.plate(f"{side}_sentences", len(ids)), poutine.scale(scale=self.weight):
                 pyro.sample(f"z_{side}", posterior(ids))

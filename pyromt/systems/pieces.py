@@ -68,7 +68,7 @@ class Spelling(NamedTuple):
     """[B, T] the word that each piece is from, counting from 1; 0 at EOS and padding."""
 
     @classmethod
-    def of(cls, sentences: Sentences, vocabulary: Vocabulary) -> "Spelling":
+    def of(cls, sentences: Sentences, vocabulary: Vocabulary) -> Spelling:
         types = list(set(chain(*sentences)))
         pieces = {word: ids[:-1] for word, ids in zip(types, vocabulary.encode(types), strict=True)}
         ids = ([*chain(*map(pieces.__getitem__, words)), EOS] for words in sentences)
@@ -80,7 +80,7 @@ class Spelling(NamedTuple):
         return cls(Encoded.of(ids).padded(rows), Encoded.of(numbers).padded(rows))
 
     @classmethod
-    def read(cls, ids: Tensor, vocabulary: Vocabulary) -> tuple["Spelling", Sentences]:
+    def read(cls, ids: Tensor, vocabulary: Vocabulary) -> tuple[Spelling, Sentences]:
         """The reverse of `of`: also gives the words that these pieces spell."""
         sentences, numbers = [], np.zeros(ids.shape, np.int64)
         for row, sentence in enumerate(ids.tolist()):

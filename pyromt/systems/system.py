@@ -97,7 +97,7 @@ class System(nn.Module):
         return corpus.encode(vocabulary, max_length)
 
     @classmethod
-    def inherited(cls, start: "System") -> dict[str, Any]:
+    def inherited(cls, start: System) -> dict[str, Any]:
         """The settings under which it can begin from the weights of `start`."""
         if type(start) is not cls:
             raise UserError(f"{cls.__name__} cannot --start from a run of {type(start).__name__}.")

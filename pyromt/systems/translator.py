@@ -51,7 +51,7 @@ class Translator(TextSystem):
             self._draws_for(_MARGINAL_DRAWS),
         )
         size = max(1, 32 * _LINES_AT_ONCE // max(32, decoding.drawn + (decoding.references or 0)))
-        for chunk in self._chunks(clean_lines(lines), ids, size):
+        for chunk in self._source_chunks(clean_lines(lines), ids, size):
             seed = None if decoding.seed is None else hash((decoding.seed, start))
             with self.predicting(), seeded(seed, self.device):
                 found = self._translate_chunk(translator, chunk, start)
@@ -133,7 +133,9 @@ class Translator(TextSystem):
             raise UserError("Evaluation scores one translation a line: drop --nbest, or add --mbr.")
         return cleaned
 
-    def _chunks(self, lines: Iterator[str], ids: Iterable[str] | None, size: int) -> Iterator[list]:
+    def _source_chunks(
+        self, lines: Iterator[str], ids: Iterable[str] | None, size: int
+    ) -> Iterator[list]:
         self._refuse([] if ids is None else ["documents"])
         while chunk := [*islice(lines, size)]:
             yield chunk

@@ -25,7 +25,7 @@ def catalogue() -> dict[str, str]:
     }
 
 
-def find(model: "str | Path | type[System]") -> "type[System]":
+def find(model: str | Path | type[System]) -> type[System]:
     """The class of a system, from a name (`micvae`), a path (`models/micvae.py`) or the class."""
     if isinstance(model, type):
         return model
@@ -43,7 +43,7 @@ def find(model: "str | Path | type[System]") -> "type[System]":
     return _system_in(_load(path, source))
 
 
-def built_in_name(system: "type[System]") -> str | None:
+def built_in_name(system: type[System]) -> str | None:
     package, _, name = system.__module__.rpartition(".")
     return name if package == _PACKAGE and name in _built_in() else None
 
@@ -77,7 +77,7 @@ def _fault_in(path: Path, error: Exception) -> str:
     return f"Cannot load {where}: {type(error).__name__}: {error}"
 
 
-def _system_in(module: ModuleType) -> "type[System]":
+def _system_in(module: ModuleType) -> type[System]:
     from pyromt.systems.system import System
 
     systems = [

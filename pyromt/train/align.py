@@ -30,7 +30,7 @@ def alignments(
     *,
     run: File | None = None,
     out: File | None = None,
-    model: "File | type[System] | None" = None,
+    model: File | type[System] | None = None,
     device: str = "auto",
     **options: Any,
 ) -> Iterator[Alignment]:

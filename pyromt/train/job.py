@@ -34,7 +34,7 @@ class _Job(NamedTuple):
 
 
 def fit(
-    model: "File | type[System]", out: File | None = None, resume: bool = False, **options: Any
+    model: File | type[System], out: File | None = None, resume: bool = False, **options: Any
 ) -> Path:
     """Trains a system, given by name, path or class, and returns its run folder.
 

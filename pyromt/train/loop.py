@@ -59,7 +59,7 @@ class Loop:
         self._seconds_in_reserve = 0.0
         self._failures = 0
 
-    def steps(self) -> Generator[bool, None, None]:
+    def steps(self) -> Generator[bool]:
         """Yields, after each step, whether its update was applied."""
         self.system.train()
         steps, batches = self.training.steps, self._batches()

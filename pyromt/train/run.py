@@ -44,7 +44,7 @@ _DAMAGE = (
 
 def load(
     run: File,
-    model: "File | type[System] | None" = None,
+    model: File | type[System] | None = None,
     *,
     checkpoint: Checkpoint = "best",
     device: str = "auto",
@@ -88,7 +88,7 @@ class Run:
         self.folder = Path(folder)
 
     @classmethod
-    def fresh(cls, name: str) -> "Run":
+    def fresh(cls, name: str) -> Run:
         """Claims the first free folder runs/NAME-N."""
         for number in count(1):
             run = cls(Path("runs") / f"{name}-{number}")
@@ -171,7 +171,7 @@ class Run:
             tables = ["settings", "training"] if "training" in description else ["settings"]
             return description | named | {key: {**description[key]} for key in tables}
 
-    def system_class(self, model: "File | type[System] | None") -> type[System]:
+    def system_class(self, model: File | type[System] | None) -> type[System]:
         description = self.description()
         name, class_name = description["model"], description["class"]
         if model is None and str(name) not in zoo.catalogue():

@@ -131,7 +131,8 @@ def main(
     torch.set_num_threads(1)
     torch.manual_seed(0)
     log.setLevel(logging.ERROR)
-    corpus = Documents(*zip(*document_sets.chats(bcontrast).train, strict=True)).encode(VOCABULARY)
+    sources, targets, ids = zip(*document_sets.chats(bcontrast).train, strict=True)
+    corpus = Documents(sources, targets, ids).encode(VOCABULARY)
     if lengths:  # first, or it would reuse the memory that training has freed
         print_lengths(corpus, lengths)
     if rounds:

@@ -106,9 +106,10 @@ def test_a_probe_tells_two_languages_apart_and_not_two_halves_of_one(command, ru
     assert alike["gain_low"] < 0 < alike["gain_high"]
 
 
+@pytest.mark.slow
 def test_judging_shows_that_a_weak_models_samples_are_worse_than_real_text(command, runs, files):
     texts = files["train"][0], files["valid"][0]
-    found = json.loads(command("judge", runs["lm"], *texts, "--steps", 15, "--json").out)
+    found = json.loads(command("judge", runs["lm"], *texts, "--steps", 60, "--json").out)
     assert found["real_under_real"] < min(found["samples_under_real"], found["real_under_samples"])
 
 

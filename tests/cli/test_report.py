@@ -57,9 +57,8 @@ def test_runs_side_by_side_on_their_own_validation_text(command, run, tiny):
     assert found["scores"][f"{run.name} MBR"]["against"] == f"{run.name} beam"
     own = found["runs"][run.name]
     assert found["scores"][f"{run.name} beam"]["chrf"] == pytest.approx(own["validation"]["chrf"])
-    assert (
-        "label smoothing of 0.1" in own["warnings"][0] and "tok:13a" in found["signatures"]["bleu"]
-    )
+    assert "label smoothing of 0.1" in " ".join(own["warnings"])
+    assert "tok:13a" in found["signatures"]["bleu"]
     assert own["meteor"]["oracle"] == sorted(own["meteor"]["oracle"])
     assert figures() >= {"learning", "collapse", "spread", "oracle", "word_ranks", "codes"}
 

@@ -17,8 +17,6 @@ PAIRINGS = [
     ("aevnmt", {"prior": "hardkuma", "feed": "inputs", "ibm1_weight": 0.1}),
     ("aevnmt", {"prior": "mog", "guide": "mixture", "estimator": "sampled", "architecture": "rnn"}),
     ("rnng", {"guide": "rnng"}),
-]
-FURTHER = [
     ("sentence_vae", {"prior": "bernoulli", "estimator": "sparsemap", "dimensions": 8}),
     ("aevnmt", {"prior": "bernoulli", "estimator": "topk", "support": 3, "feed": "inputs"}),
     ("aevnmt", {"guide": "mixture", "estimator": "sparsemax"}),
@@ -31,8 +29,8 @@ FURTHER = [
     ("doc_topic", {"use": "cache", "cached": 10}),
 ]
 NARROW = {"grammar_width": 32, "topics": 4}
-CASES = [(name, {}) for name in sorted(pyromt.catalogue())] + PAIRINGS
-CASES += [pytest.param(case, marks=pytest.mark.slow) for case in FURTHER]
+CASES = [(name, {}) for name in sorted(pyromt.catalogue())]
+CASES += [pytest.param(case, marks=pytest.mark.slow) for case in PAIRINGS]
 
 
 @pytest.fixture(params=CASES, ids=lambda case: "-".join(map(str, [case[0], *case[1].values()])))

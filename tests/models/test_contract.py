@@ -44,6 +44,7 @@ def assert_same_weights(one, other):
     torch.testing.assert_close(weights_of(one), weights_of(other), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_learns_under_pyros_own_svi(build, corpus):
     system = build(dropout=0.0)
     before, svi = mean_score(system, corpus), notebook_svi(system)

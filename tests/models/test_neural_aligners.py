@@ -159,6 +159,7 @@ def test_the_toy_task_is_as_described():
     assert all(len(own) == len(x.split()) for own, x in zip(links, sources, strict=True))
 
 
+@pytest.mark.slow
 def test_bitvector_beats_any_one_link_model_on_the_toy_task():
     corpus, test = BitVector.prepare(Corpus(*toy_pairs(3000)[:2])), toy_pairs(100, seed=1)
     system = train(BitVector(corpus.vocabulary, width=32, links=2), corpus, 300, 0.03)
@@ -174,6 +175,7 @@ def test_bitvector_beats_any_one_link_model_on_the_toy_task():
         (Multitask, {"size": "tiny", "layers": 1, "dropout": 0.0}, 0.01, 35),
     ],
 )
+@pytest.mark.slow
 def test_learns_the_demo_links(model, settings, rate, most, corpus):
     system = train(model(corpus.vocabulary, **settings), corpus, 150, rate)
     gold = [pair.links for pair in sentences("test")]

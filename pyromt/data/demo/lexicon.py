@@ -25,7 +25,7 @@ class Verb(NamedTuple):
     er: str
     infinitive: str
     imperative: str = ""  # only where a command makes sense
-    formal: "Verb | None" = None  # the synonym used in the Sie register
+    formal: Verb | None = None  # the synonym used in the Sie register
 
     def conjugate(self, person: Person) -> tuple[str, str]:
         """The present tense in the du register, and in the Sie register."""
