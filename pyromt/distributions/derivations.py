@@ -187,7 +187,7 @@ class ChartDerivations(Derivations):
             spans[row] += [(each, start, length - short) for each in self.chains[label - 1]]
         words = ([*filter(None, row)] for row in self.words[rows].tolist())
         return (
-            Encoded.of(map(actions_of, spans, words, strict=False))
+            Encoded.of(map(actions_of, spans, words, strict=True))
             .padded(np.arange(len(rows)))
             .numpy()
         )

@@ -144,7 +144,7 @@ def test_random_lines_survive_any_way_of_saving_them(read):
     for _ in range(200):
         lines = [line() if rng.random() < 0.8 else "" for _ in range(rng.randint(1, 6))] + [line()]
         ends = rng.choices(["\n", "\r\n", " \n", "\t\r\n"], k=len(lines))
-        text = rng.choice(["", "\ufeff"]) + "".join(map(str.__add__, lines, ends, strict=False))
+        text = rng.choice(["", "\ufeff"]) + "".join(map(str.__add__, lines, ends, strict=True))
         text = unicodedata.normalize(rng.choice(["NFC", "NFD"]), text[: rng.choice([None, -1])])
         encoding = rng.choice(["utf-8", "utf-16"])
         name, pack = rng.choice([("text", bytes), ("text.gz", gzip.compress)])
