@@ -12,6 +12,19 @@ from torch.distributions import Independent, constraints, kl_divergence, registe
 from pyromt.distributions.latents import choose
 
 
+class GateMemory(nn.Module):
+    def __init__(self, units: int = 30) -> None:
+        super().__init__()
+        self.gru, self.change = nn.GRU(3, units, batch_first=True), nn.Linear(units, 2)
+
+    def forward(
+        self, outputs: Tensor, before: Tensor, state: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        inputs = torch.cat([outputs, before[..., None]], -1)
+        states, last = self.gru(inputs.reshape(-1, *inputs.shape[-2:]), state)
+        return outputs + self.change(states).view_as(outputs), last
+
+
 class Selection(TorchDistribution):
     """Gates [B, T], which are 0 past a text's end. `family` makes a gate from `outputs` [B, T, 2].
 
@@ -69,19 +82,6 @@ class Selection(TorchDistribution):
             outputs, state = self.memory(word, gates[-1], state)
             gates.append(choose(self.family(outputs), how))
         return torch.cat(gates[1:], -1) * self.real
-
-
-class GateMemory(nn.Module):
-    def __init__(self, units: int = 30) -> None:
-        super().__init__()
-        self.gru, self.change = nn.GRU(3, units, batch_first=True), nn.Linear(units, 2)
-
-    def forward(
-        self, outputs: Tensor, before: Tensor, state: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        inputs = torch.cat([outputs, before[..., None]], -1)
-        states, last = self.gru(inputs.reshape(-1, *inputs.shape[-2:]), state)
-        return outputs + self.change(states).view_as(outputs), last
 
 
 @register_kl(Selection, Selection)
