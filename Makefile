@@ -1,5 +1,6 @@
 BIN := .venv/bin
 PYTHON ?= python3
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 8 --dist worksteal
 
 .PHONY: install demo test test-slow lint
 
@@ -14,10 +15,10 @@ demo: install
 	$(BIN)/python scripts/reproduce/demo.py
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-slow: install
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .
