@@ -177,7 +177,9 @@ class LatentSpace(nn.Module):
     def _new_prior(self, width: int, texts: int) -> nn.Module:
         settings: Any = self.settings
         if settings.prior == "vamp":
-            length, guide = settings.pseudo_length or _USUAL_LENGTH, self.posterior.given_vectors
+            # Written back, so that a run that starts from this one keeps the shapes.
+            settings.pseudo_length = length = settings.pseudo_length or _USUAL_LENGTH
+            guide = self.posterior.given_vectors
             return priors.VampPrior(guide, width, settings.components, length, texts)
         if settings.prior == "mog":
             return priors.LearnedMixture(settings.dimensions, settings.components)

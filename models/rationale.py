@@ -118,7 +118,9 @@ class Rationale(Classifier):
         if settings.prior != "none":
             terms.append(Extra("mean_log_pi", _without_the_draw))
         if settings.transitions:
-            terms.append(Constraint("transitions", _transitions, at_most=settings.transitions))
+            # Gently at first: reading every word, or none, has no transitions at all.
+            most = settings.transitions
+            terms.append(Constraint("transitions", _transitions, at_most=most, start=0.05))
         return ELBO(*terms, ScoreFunction("z", "log_p.y", self_critic=True))
 
     def diagnose(self, metrics: Metrics) -> list[str]:

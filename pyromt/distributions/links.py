@@ -27,7 +27,7 @@ def few_bits(
 ) -> TorchDistributionMixin:
     """The same prior, with a sparse guide. Scores are narrowed: a lone set gets no gradient."""
     if scores is None:
-        return bits(logits, None, real)
+        return bits(logits.where(real, -100), None, real)  # the guide never links to padding
     if kind == "topk":
         return TopKSparsemax(Bits((logits / 8 + scores / 4).where(real, -torch.inf)), k)
     return SparseMAP(Bits((logits.sigmoid() + scores / 4).where(real, -torch.inf)))

@@ -17,9 +17,9 @@ class Constraint(Term):
     """Holds the mean of a part, or of `statistic(objective)`, a value a sentence, to one bound.
 
     With c the amount by which the mean breaks the bound, each sentence pays
-    u c + damping max(c, 0)^2 / 2 (Platt and Barr 1988). The multiplier u = softplus(w) ascends:
-    each training step moves w by about `rate`, up while c > 0 and down otherwise. The term makes
-    that move itself, so it works under any optimiser, and no decay or clipping reaches it.
+    u c + damping max(c, 0)^2 / 2 (Platt and Barr 1988). The multiplier u = softplus(w) ascends
+    from `start`: each training step moves w by about `rate`, up while c > 0 and down otherwise. The
+    term makes that move itself, so it works under any optimiser, free of decay and clipping.
     """
 
     poolings = 1
@@ -34,6 +34,7 @@ class Constraint(Term):
         at_most: float | None = None,
         rate: float = 0.01,
         damping: float = 0.1,
+        start: float = math.log(2),
     ) -> None:
         super().__init__()
         bounds = [(sign, at) for sign, at in ((-1, at_least), (1, at_most)) if at is not None]
@@ -42,7 +43,7 @@ class Constraint(Term):
         [(self.sign, self.bound)] = bounds
         self.name, self.statistic, self.rate, self.damping = name, statistic, rate, damping
         # w, then running means of 1 and of c squared. The first undoes their start at 0.
-        self.register_buffer("state", torch.zeros(3))
+        self.register_buffer("state", torch.tensor([math.log(math.expm1(start)), 0, 0]))
 
     @property
     def multiplier(self) -> Tensor:
@@ -61,7 +62,7 @@ class Constraint(Term):
         # By the batch's total, or small batches of long sentences would count for too much.
         total = excess.detach() * pooled_sum(counts.sum())
         if torch.is_grad_enabled():
-            self._ascend(total.float())
+            self._ascend(total.to(self.state.dtype))
 
     def _ascend(self, excess: Tensor) -> None:
         means = self.state[1:].lerp(torch.stack([torch.ones_like(excess), excess**2]), 1 - _MEMORY)

@@ -93,7 +93,7 @@ class SoftmaxConstraint(Constraint):
         objective.add(f"distance.{self.name}", each, 0.0)
         if measuring:
             level = self.level.lerp(
-                distance.float(), max(_NEW_BATCH_WEIGHT, 1 / (objective.step + 1))
+                distance.to(self.level.dtype), max(_NEW_BATCH_WEIGHT, 1 / (objective.step + 1))
             )
             self.level = level.where(level.isfinite(), self.level)
         if not free:

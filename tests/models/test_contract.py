@@ -20,6 +20,8 @@ from pyromt.train.run import weights_of
 
 def notebook_svi(system):
     rate = 5e-3 if isinstance(system, TextSystem) else 5e-2
+    if getattr(system.settings, "estimator", "") == "sparsemap":  # or one value takes its support
+        rate = min(rate, 1e-2)
     return SVI(system.model, system.guide, pyro.optim.Adam({"lr": rate}), system.elbo())
 
 
@@ -102,7 +104,9 @@ def test_saves_and_loads(build, corpus, tmp_path):
     assert mean_score(loaded, corpus) == mean_score(system, corpus)
 
 
-def test_padding_changes_neither_the_loss_nor_its_gradient(build, corpus):
+def test_padding_changes_neither_the_loss_nor_its_gradient(build, corpus, request):
+    torch.set_default_dtype(torch.float64)  # for link priors, which have no weights
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
     system, batch = build().double().eval(), next(corpus.batches(512))
     target = None if batch.target is None else F.pad(batch.target, (0, 5))
     source = F.pad(batch.source.transpose(1, -1), (0, 3)).transpose(1, -1)

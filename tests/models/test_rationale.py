@@ -148,3 +148,11 @@ def test_it_learns_to_read_the_noun_that_gives_the_topic(gates, tmp_path):
 def test_a_share_far_from_its_target_is_reported():
     assert not rationale().diagnose({"selected": 35.0})
     assert "select 100%" in rationale().diagnose({"selected": 100.0})[0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("gates", ["hardkuma", "bernoulli"])
+def test_a_bound_on_transitions_neither_opens_nor_shuts_every_gate(gates, tmp_path):
+    run = pyromt.fit("rationale", tmp_path, gates=gates, transitions=0.2, width=32)
+    found = pyromt.load(run).evaluate(*Examples.demo("test").sides)
+    assert found["accuracy"] > 90 and 10 < found["selected"] < 50
