@@ -80,13 +80,13 @@ def main(ptb: Path, rounds: int = 3) -> None:
         charts(scratch := Path(folder), rounds)
         for composition in ("basic", "attention"):
             system = rnng(treebank.vocabulary, parser_weight=0, composition=composition)
-            tokens = rnng.training_options["batch_tokens"]
-            batched = words_a_second(system, treebank, tokens, 20)
             alone = words_a_second(system, treebank, 1, 60)
-            print(
-                f"{composition}: {batched:,.0f} words a second, {alone:,.0f} for one sentence "
-                f"at a time; {batched / alone:.1f} times (target 10)"
-            )
+            for tokens in (rnng.training_options["batch_tokens"], 2048):
+                batched = words_a_second(system, treebank, tokens, 20)
+                print(
+                    f"{composition}, {tokens}: {batched:,.0f} words a second, {alone:,.0f} for one "
+                    f"sentence at a time; {batched / alone:.1f} times (target 10)"
+                )
         words = [word for tree in treebank.trees for word in tree.words]
         (long := scratch / "long").write_text(" ".join(words[:200]), "utf-8")
         fitted = pyromt.fit(rnng, scratch / "run", train=ptb, steps=100)

@@ -68,7 +68,7 @@ class Parsing(Tables):
         frozen = {"start": self.parser("text", "crf_parser"), "parser_weight": 0}
         first = self.fit("text", Row("supervised", "rnng", frozen))
         [text] = self.write("unlabelled", zip(t.sentence for t in self.all_trees()[LABELLED:]))
-        further = {"start": first["run"], "parser_weight": 10, "steps": FURTHER_STEPS}
+        further = {"start": first["run"], "parser_weight": 100, "steps": FURTHER_STEPS}
         rows = [
             Row("further, on trees", "rnng", further),
             Row("further, with text", "rnng", further | {"source_text": text}),
