@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from .links import fonts_for
+from .picture import Picture, fonts_for
 
 _INCHES_A_SENTENCE, _LONGEST_LABEL = 0.35, 48
 
 
-def attention_map(shares: np.ndarray, passage: Sequence[str]) -> Figure:
+def attention_map(shares: np.ndarray, passage: Sequence[str]) -> Picture:
     """Draws `DocGlobal.attention(passage)`. Each row is a sentence's attention, and sums to 1."""
     size, numbers = _INCHES_A_SENTENCE * len(passage), range(1, len(passage) + 1)
-    figure = Figure(figsize=(size + 5.5, size + 1.5), dpi=150, layout="compressed")
+    figure = Picture(size + 5.5, size + 1.5)
     axes = figure.subplots()
     shades = axes.imshow(shares, cmap="Blues", vmin=0)
     labels = [f"{_shortened(text)}  {n}" for n, text in zip(numbers, passage, strict=True)]

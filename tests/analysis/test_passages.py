@@ -13,3 +13,7 @@ def test_rows_are_the_sentences_and_their_text_stays_text():
     first, second = (label.get_text() for label in axes.get_yticklabels())
     assert first == r"From $\x to <b>$5^  1" and len(second) < 60
     assert np.array_equal(axes.images[0].get_array(), shares)
+
+
+def test_a_notebook_can_show_it_without_pyplot():
+    assert attention_map(np.eye(2), ["One.", "Two."])._repr_png_().startswith(b"\x89PNG")
