@@ -41,7 +41,7 @@ class RNNGSettings(StackSettings):
     """Of the generative model's vectors and LSTMs."""
     grammar_dropout: Share = 0.3
     """In the generative model."""
-    parser_weight: Weight = 10.0
+    parser_weight: Weight = 100.0
     """alpha, which holds the guide to the treebank. 0 freezes a guide that --start gave."""
     estimator: Literal["self-critic", "others", "topk", "sparsemap"] = "self-critic"
     """The guide's gradient on plain text: REINFORCE against its best tree or against a sentence's
