@@ -73,6 +73,12 @@ class Team:
                 dist.broadcast_object_list(values, device=torch.device("cpu"))
         return values[0]
 
+    def copy_leaders(self, own: Tensor) -> None:
+        """Overwrites each process's tensor with the leader's."""
+        if self.size > 1:
+            with _together():
+                dist.broadcast(own, 0)
+
 
 ALONE = Team()
 

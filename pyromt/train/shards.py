@@ -21,7 +21,9 @@ class Sharded:
     """Gives SVI the loss and the gradient of the shards joined into one batch.
 
     A shard's noise follows from the seed, the step and its place, so the update is the same
-    however the shards are divided among processes.
+    however the shards are divided among processes. For the same reason every shard starts from one
+    state of the terms, and the leader's first gives the next: shards move multipliers alike, but
+    not running baselines.
     """
 
     def __init__(self, loss: Loss, parameters: Iterable[Tensor], team: Team, seed: int) -> None:
@@ -33,9 +35,8 @@ class Sharded:
         step, state = self.loss.step, deepcopy(self.loss.state_dict())
         adder = self._rehearse(model, guide, shards)
         value, report, failure = 0.0, Counter[str](), None
-        for number, shard in enumerate(shards):
-            if number:  # each shard moves the multipliers alike, and must do so from one place
-                self.loss.load_state_dict(state)
+        for number, shard in reversed([*enumerate(shards)]):  # the first one's state is kept
+            self.loss.load_state_dict(state)
             try:
                 with self._noise(step, number, len(shards)), pooling(adder()):
                     value += self.loss.loss_and_grads(model, guide, shard)
@@ -43,6 +44,8 @@ class Sharded:
                 failure = error
             report.update(self.loss.report)
         self.loss.report = dict(report)
+        for kept in self.loss.terms.state_dict().values():
+            self.team.copy_leaders(kept)
         if self.team.any(failure is not None):
             for parameter in self.parameters:
                 parameter.grad = None

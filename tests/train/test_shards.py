@@ -128,6 +128,16 @@ def test_two_processes_update_as_one_that_accumulates(name, accumulate, options,
 
 @on_linux
 @pytest.mark.slow
+def test_a_running_baseline_is_the_same_however_shards_are_divided(files, tmp_path):
+    options = files | {"width": 8, "vocabulary_size": 400, "batch_tokens": 128, "warmup": 2}
+    options |= {"steps": 3, "estimator": "baseline", "device": "cpu", "precision": "float32"}
+    subprocess.run(fit_command("bitvector", tmp_path / "two", options), env=ON_LOOPBACK, check=True)
+    one = pyromt.fit("bitvector", tmp_path / "one", **options, accumulate=2)
+    assert_same_weights(tmp_path / "two", one)
+
+
+@on_linux
+@pytest.mark.slow
 def test_a_killed_worker_stops_the_job_and_it_resumes(options, tmp_path):
     options, run = options | {"precision": "float32", "patience": 0}, tmp_path / "two"
     command = fit_command("micvae", run, options | {"steps": 100_000})
