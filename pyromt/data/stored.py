@@ -1,13 +1,14 @@
 """Text too large for memory: its lines stay on disk, and what is worked out from them is kept."""
 
 import hashlib
+import json
 import os
 import shutil
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,7 @@ from pyromt.messages import log
 LARGE = 100_000_000
 """Bytes of text in a file."""
 _GZIP_RATIO = 3
+_SIZES = "sizes.json"
 
 
 def is_large(file: File) -> bool:
@@ -47,9 +49,10 @@ class Stored(Sequence[str]):
             with (folder / "lines").open("wb") as stream:
                 sizes = (stream.write(f"{line}\n".encode()) for line in read_lines(file, encoding))
                 np.save(folder / "starts", np.cumsum(array("q", [0]) + array("q", sizes)))
+            if _digest_of_file(file) != digest:
+                raise UserError(f"{file} changed while it was read. Start again once it is ready.")
 
-        with Path(file).open("rb") as stream:
-            digest = hashlib.file_digest(stream, "sha256").digest()
+        digest = _digest_of_file(file)
         folder = _kept(_name(digest, encoding.encode()), write)
         return cls(folder, np.arange(len(np.load(folder / "starts.npy", "r")) - 1))
 
@@ -90,7 +93,7 @@ def remembered(
 
     keys = (text.key if isinstance(text, Stored) else digest_of(text) for text in texts)
     folder = _kept(_name(what, *keys), write)
-    return [np.asarray(np.load(file, "r")) for file in sorted(folder.iterdir())]
+    return [np.asarray(np.load(folder / name, "r")) for name in _sizes(folder)]
 
 
 def digest_of(lines: Iterable[str]) -> bytes:
@@ -100,19 +103,35 @@ def digest_of(lines: Iterable[str]) -> bytes:
     return digest.digest()
 
 
+def _digest_of_file(file: File) -> bytes:
+    with Path(file).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").digest()
+
+
+@cache
+def _code() -> bytes:
+    """Of what cleans and encodes text, so that an upgrade takes nothing from an older version."""
+    return b"".join(map(_digest_of_file, sorted(Path(__file__).parent.glob("*.py"))))
+
+
 def _name(*parts: bytes) -> str:
-    return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()
+    digests = (hashlib.sha256(part).digest() for part in (_code(), *parts))
+    return hashlib.sha256(b"".join(digests)).hexdigest()
 
 
 def _kept(name: str, write: Callable[[Path], None]) -> Path:
     """Written once, aside, so that neither a kill nor another process sees half of it."""
     root = platformdirs.user_cache_path("pyromt")
-    if not (root / name).exists():
+    if not _is_whole(root / name):
         with _writing(root), filelock.FileLock(root / f"{name}.lock"):
-            if not (root / name).exists():
-                (aside := root / f"{name}.partial").mkdir(exist_ok=True)
+            if not _is_whole(root / name):
+                for remains in (root / name, aside := root / f"{name}.partial"):
+                    shutil.rmtree(remains, ignore_errors=True)
+                aside.mkdir()
                 try:
                     write(aside)
+                    sizes = {file.name: file.stat().st_size for file in sorted(aside.iterdir())}
+                    (aside / _SIZES).write_text(json.dumps(sizes))
                     for file in aside.iterdir():
                         with file.open("ab") as stream:
                             os.fsync(stream)
@@ -120,6 +139,18 @@ def _kept(name: str, write: Callable[[Path], None]) -> Path:
                 finally:
                     shutil.rmtree(aside, ignore_errors=True)
     return root / name
+
+
+def _is_whole(folder: Path) -> bool:
+    """Cleaners of old files, and copies that were cut short, leave a part of a folder."""
+    try:
+        return all((folder / name).stat().st_size == size for name, size in _sizes(folder).items())
+    except OSError, ValueError:
+        return False
+
+
+def _sizes(folder: Path) -> dict[str, int]:
+    return json.loads((folder / _SIZES).read_bytes())
 
 
 @contextmanager

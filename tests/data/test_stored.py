@@ -1,5 +1,7 @@
 import gzip
+import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,6 +63,49 @@ def test_an_edited_file_is_read_afresh(cache, tmp_path):
     for text in ("one", "two"):
         (tmp_path / "text").write_text(text)
         assert [*Corpus.read(tmp_path / "text").sides[0]] == [text]
+
+
+def test_a_file_that_changes_while_it_is_read_is_refused(cache, tmp_path, monkeypatch):
+    (file := tmp_path / "text").write_text("one")
+    read_lines = stored.read_lines
+
+    def edited_first(*arguments):
+        file.write_text("two")
+        return read_lines(*arguments)
+
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="text changed"):
+        patch.setattr(stored, "read_lines", edited_first)
+        Corpus.read(file)
+    file.write_text("one")
+    assert [*Corpus.read(file).sides[0]] == ["one"]
+
+
+def test_what_another_version_worked_out_is_not_used(cache, tmp_path, monkeypatch):
+    (file := tmp_path / "text").write_text("one")
+    with monkeypatch.context() as patch:
+        patch.setattr(stored, "_code", lambda: b"older")
+        patch.setattr(stored, "read_lines", lambda *_: ["cleaned another way"])
+        Corpus.read(file)
+    assert [*Corpus.read(file).sides[0]] == ["one"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        pytest.param("*/*", Path.unlink, id="only the folders are left"),
+        pytest.param("*/0.npy", Path.unlink, id="some files are gone"),
+        pytest.param("*/*", lambda file: os.truncate(file, 9), id="all are cut short"),
+        pytest.param("*/lines", lambda file: os.truncate(file, 2000), id="the text is cut short"),
+        pytest.param("*/", lambda folder: (folder / ".DS_Store").touch(), id="a stray file"),
+    ],
+)
+def test_a_damaged_cache_gives_the_same_corpus(pattern, damage, cache, paths):
+    facts, batches = prepared(Corpus.read(*paths))
+    for path in [*cache.glob(pattern)]:
+        damage(path)
+    found = prepared(Corpus.read(*paths))
+    assert found[0] == facts
+    torch.testing.assert_close(found[1], batches)
 
 
 def test_a_refused_file_leaves_no_text_behind(cache, paths):
