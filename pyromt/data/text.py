@@ -8,10 +8,12 @@ import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 
 from pyromt.errors import UserError
+from pyromt.messages import log
 
 File = str | PathLike[str]
 
@@ -91,7 +93,16 @@ def read_text(file: File, encoding: str = "utf-8") -> str:
 
 def read_ids(file: File | None, encoding: str = "utf-8") -> list[str] | None:
     """Each line's document, and after a tab any section heading."""
-    return None if file is None else [*read_lines(file, encoding, partial(clean, keep_tabs=True))]
+    if file is None:
+        return None
+    ids = [*read_lines(file, encoding, partial(clean, keep_tabs=True))]
+    for separator in ",;":
+        if number := _first_lost_section(ids, separator):
+            log.warning(
+                f"{file}, line {number}: all of {ids[number - 1][:60]!r} is taken as the id, so a "
+                f"document begins here. If a heading follows {separator!r}, put a tab in its place."
+            )
+    return ids
 
 
 def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[str]]:
@@ -110,6 +121,16 @@ def check_aligned(sides: Sequence[Sequence[str]], names: Sequence[str]) -> None:
                 f"{names[0]} has {len(sides[0]):,} lines but {name} has {len(side):,}. "
                 "They must match line for line."
             )
+
+
+def _first_lost_section(ids: list[str], separator: str) -> int | None:
+    """Where a tab in the separator's place would keep a document whole. A title may hold one."""
+    named = [(number, name.strip()) for number, name in enumerate(ids, 1) if name.strip()]
+    if all(separator in name and "\t" not in name for _, name in named):
+        for (_, last), (number, name) in pairwise(named):
+            if name != last and name.partition(separator)[0] == last.partition(separator)[0]:
+                return number
+    return None
 
 
 def _open(file: File, encoding: str) -> io.TextIOWrapper:

@@ -6,7 +6,7 @@ import unicodedata
 import pytest
 
 from pyromt import UserError
-from pyromt.data.text import MAX_CHARACTERS, clean_lines, read_aligned, read_lines
+from pyromt.data.text import MAX_CHARACTERS, clean_lines, read_aligned, read_ids, read_lines
 
 LINES = ["Ein Hund läuft.", "", "Das Café ist zu."]
 CLEAN = "".join(f"{line}\n" for line in LINES)
@@ -117,6 +117,23 @@ def test_unequal_files_are_named_with_their_counts(tmp_path):
     (tmp_path / "a.de").write_text("y\n" * 4)
     with pytest.raises(UserError, match="a.en has 5 lines but .*a.de has 4"):
         read_aligned([tmp_path / "a.en", tmp_path / "a.de"])
+
+
+@pytest.mark.parametrize(
+    ("ids", "warning"),
+    [
+        (["a,Life", "a,Life", "", "a,Work", "b,Life"], "ids, line 4: all of 'a,Work'"),
+        (["a;Life", "a;Work"], "follows ';'"),
+        (["Paris, Texas", "Rome, Italy"], ""),  # either reading gives the same documents
+        (["Paris, Texas", "Paris, France", "Rome"], ""),
+        (["Paris, Texas\tLife", "Paris, France\tLife"], ""),
+    ],
+)
+def test_ids_that_may_be_two_columns_are_kept_with_a_warning(ids, warning, tmp_path, capsys):
+    (tmp_path / "ids").write_text("\n".join(ids))
+    assert read_ids(tmp_path / "ids") == ids
+    said = capsys.readouterr().err
+    assert warning in said if warning else not said
 
 
 def test_stdin_cannot_be_both_sides():
