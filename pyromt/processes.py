@@ -3,7 +3,7 @@
 import atexit
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -66,12 +66,24 @@ class Team:
         return own if self.size == 1 else bool(self.sum(torch.tensor(int(own), device="cpu")))
 
     def leaders(self, own: Any = None) -> Any:
-        """What the leader passes, once it does."""
+        """What the leader passes, once it does. If that is nothing, the others end quietly."""
         values = [own]
         if self.size > 1:
             with _together():
                 dist.broadcast_object_list(values, device=torch.device("cpu"))
+        if values[0] is None and not self.leads:
+            raise SystemExit  # not as a failure, or torchrun would kill the leader before it speaks
         return values[0]
+
+    @contextmanager
+    def dismissed_on(self, stop: type[BaseException]) -> Iterator[None]:
+        """For the leader, where such a stop finds the others waiting in `leaders`."""
+        try:
+            yield
+        except stop:
+            with suppress(UserError):  # they have gone already
+                self.leaders(None)
+            raise
 
     def copy_leaders(self, own: Tensor) -> None:
         """Overwrites each process's tensor with the leader's."""

@@ -83,10 +83,11 @@ class SoftmaxConstraint(Constraint):
         ids, measuring = site.value.flatten(), free and torch.is_grad_enabled()
         counts = self.counts.new_zeros(FIRST_OUTPUT + len(self.counts))
         counts = pooled_sum(counts.index_add_(0, ids, counts.new_ones(len(ids)))[FIRST_OUTPUT:])
+        seen = self.counts + counts * free  # in a pass without gradients too, which keeps nothing
         if measuring:
-            self.counts += counts
+            self.counts = seen
         with torch.set_grad_enabled(torch.is_grad_enabled() and not free):
-            concentration = ALPHA + (counts if self.distance == "ms-b" else self.counts)
+            concentration = ALPHA + (counts if self.distance == "ms-b" else seen)
             log_softmaxes = site.model.word_scores(site.value).log_softmaxes()
             distance = DISTANCES[self.distance](log_softmaxes, concentration, len(site.value))
         each = distance.expand_as(objective.parts[f"log_p.{self.name}"])

@@ -3,14 +3,14 @@
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pyromt.data.corpus import Corpus
 from pyromt.data.text import File
-from pyromt.errors import UserError
+from pyromt.errors import Interrupted, UserError
 from pyromt.hardware import seeded
 from pyromt.messages import log, quietly
 from pyromt.processes import Team
@@ -52,10 +52,13 @@ def fit(
     if team.leads:
         run = None if out is None else Run(out)
         opened = _resumed if run and resume else _new
-        with opened(system_class, run, options, team) as trainer:  # type: ignore
+        with ExitStack() as stack:
+            with team.dismissed_on(UserError):
+                trainer = stack.enter_context(opened(system_class, run, options, team))  # type: ignore
             _announce(trainer)
             team.leaders(trainer.run.folder)
-            trainer.train(started)
+            with team.dismissed_on(Interrupted):
+                trainer.train(started)
     else:  # the others resume the run, once the leader has saved it
         with quietly(), _resumed(system_class, Run(team.leaders()), options, team) as trainer:
             trainer.follow()

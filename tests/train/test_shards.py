@@ -79,6 +79,17 @@ def test_uneven_shards_give_the_joined_batchs_gradient(name, settings, corpus, s
     assert apart.report != pytest.approx(whole.report, rel=1e-3, abs=1e-4)
 
 
+def test_a_rehearsal_counts_the_words_that_the_step_will(corpus, small):
+    """MMD's draws differ from the joined batch's, so its two passes are compared."""
+    system = pyromt.find("transformer")(corpus.vocabulary, softmax_constraint="mmd", **small).eval()
+    elbo, batch, distances = system.elbo(), next(corpus.batches(256)), []
+    for run in (elbo.loss, elbo.loss_and_grads):
+        torch.manual_seed(0)
+        run(system.model, system.guide, batch)
+        distances.append(elbo.report["distance.y"])
+    assert distances[0] == pytest.approx(distances[1], rel=1e-5)
+
+
 def test_a_term_that_pools_without_saying_so_is_refused(corpus, small):
     system, batch = pyromt.find("transformer")(corpus.vocabulary, **small), next(corpus.batches(64))
     elbo = ELBO(Extra("total", lambda objective: pooled_sum(objective.parts["log_p.y"].sum())))
@@ -160,3 +171,11 @@ def test_a_killed_worker_stops_the_job_and_it_resumes(options, tmp_path):
     assert_same_weights(
         run, pyromt.fit("micvae", tmp_path / "one", **options | steps, accumulate=2)
     )
+
+
+@on_linux
+@pytest.mark.slow
+def test_the_leader_alone_speaks_of_a_mistake(options, tmp_path):
+    command = fit_command("transformer", tmp_path / "run", options | {"train": ["none", "none"]})
+    done = subprocess.run(command, env=ON_LOOPBACK, capture_output=True, text=True, timeout=300)
+    assert done.returncode and done.stderr.count("pyromt: ") == 1 and "--resume" not in done.stderr
