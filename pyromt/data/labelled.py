@@ -33,6 +33,11 @@ class Labelled(NamedTuple):
 
 def read_labelled(file: File, encoding: str = "utf-8") -> list[Labelled]:
     """From CSV, TSV or sentiment trees. The label is first, unless a header names it."""
+    return [*filter(None, read_rows(file, encoding))]
+
+
+def read_rows(file: File, encoding: str = "utf-8") -> list[Labelled | None]:
+    """The same, with None for each blank row that would otherwise shift a later example."""
     name = "stdin" if file == "-" else str(file)
     lines = [*read_lines(file, encoding, partial(clean, keep_tabs=True))]
     first = next(filter(str.strip, lines), "").strip()
@@ -44,15 +49,18 @@ def read_labelled(file: File, encoding: str = "utf-8") -> list[Labelled]:
         between = f"{_SEPARATORS[separator]}, with quotes around a text that holds one"
     else:
         rows, between = _tsv_rows(lines), "a tab (or a comma, if the file's name ends in .csv)"
+    rows = [*rows]
     if not (found := _of_table([row for row in rows if any(row[1])], name, between)):
         raise UserError(f"{name} holds no labelled text.")
-    return found
+    last = max(found)
+    return [found.get(n) for n, cells in rows if n in found or (n < last and not any(cells))]
 
 
-def _of_table(rows: list[Row], name: str, between: str) -> list[Labelled]:
+def _of_table(rows: list[Row], name: str, between: str) -> dict[int, Labelled]:
+    """By line number."""
     header = _header(rows)
     label, text = header or (0, 1)
-    width, found = len(rows[0][1]) if header else 2, []
+    width, found = len(rows[0][1]) if header else 2, {}
     for number, cells in rows:
         if header and cells == rows[0][1]:  # files that were joined repeat it
             continue
@@ -63,9 +71,9 @@ def _of_table(rows: list[Row], name: str, between: str) -> list[Labelled]:
             )
         if None not in _columns(cells[:2]) and not header:
             raise UserError(f"{name}, line {number} looks like a header. Remove what is above it.")
-        found.append(Labelled(cells[label], cells[text]))
+        found[number] = Labelled(cells[label], cells[text])
     if found and not header:
-        _check_columns(found, name, rows[0][0])
+        _check_columns([*found.values()], name, rows[0][0])
     return found
 
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from pyromt.data.corpus import Corpus
 from pyromt.data.encoded import Indices, group_by_length
 from pyromt.data.examples import Examples, LabelVocabulary, names_of
-from pyromt.data.labelled import WORD, read_labelled
+from pyromt.data.labelled import WORD, Labelled, read_rows
 from pyromt.data.symbols import PAD
 from pyromt.data.text import Cleaned, File, check_aligned, clean_lines
 from pyromt.errors import Diverged, UserError, name_lines
@@ -103,7 +103,10 @@ class Classifier(System):
         return self._judge(texts, labels)[0].tolist()
 
     def score_files(self, *files: File, encoding: str = "utf-8", **options: Any) -> list[float]:
-        return self.score(*self._read(files, encoding, options)[:2])
+        """A blank row keeps its place, and has 0."""
+        rows = self._read(files, encoding, options)
+        scores = iter(self.score(*_fields(rows)[:2]))
+        return [next(scores) if row else 0.0 for row in rows]
 
     def evaluate(  # type: ignore
         self, texts: Iterable[str], labels: Sequence[Any], word_labels: Sequence[Sequence[str]] = ()
@@ -124,14 +127,13 @@ class Classifier(System):
         return {name: float(value) for name, value in metrics.items()}
 
     def evaluate_files(self, *files: File, encoding: str = "utf-8", **options: Any) -> Metrics:
-        return self.evaluate(*self._read(files, encoding, options))
+        return self.evaluate(*_fields(self._read(files, encoding, options)))
 
     def _read(
         self, files: Sequence[File], encoding: str, options: Iterable[str]
-    ) -> tuple[Any, ...]:
+    ) -> list[Labelled | None]:
         self._refuse(options)
-        examples = [each for file in files for each in read_labelled(file, encoding)]
-        return tuple([each[field] for each in examples] for field in (1, 0, 2))
+        return [row for file in files for row in read_rows(file, encoding)]
 
     def _judge(
         self, texts: Iterable[str], labels: Sequence[Any]
@@ -165,3 +167,8 @@ class Classifier(System):
             for row, each in zip(rows, z.tolist(), strict=True):
                 gates[row] = each[: words.lengths[row]]
         return log_probs, gates
+
+
+def _fields(rows: Sequence[Labelled | None]) -> tuple[Any, ...]:
+    """The texts, their labels and their words' labels."""
+    return tuple([row[field] for row in rows if row] for field in (1, 0, 2))

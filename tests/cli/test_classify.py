@@ -76,3 +76,9 @@ def test_trees_say_which_kinds_of_word_are_kept(command, monkeypatch):
 def test_mistakes_get_a_message(command, run, arguments, stdin, message):
     name, *rest = arguments.split()
     assert message in command(name, run, *rest, stdin=stdin).refusal
+
+
+def test_a_blank_row_keeps_its_place_among_the_scores(command, run):
+    first, second = command("score", run, "-", stdin="home\tA dog\noffice\tA goat\n").lines
+    spaced = command("score", run, "-", stdin="home\tA dog\n\noffice\tA goat\n\n").lines
+    assert spaced == [first, "0.0000", second]
