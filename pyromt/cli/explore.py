@@ -14,6 +14,7 @@ from pyromt.cli.predict import WithRun
 from pyromt.cli.results import print_metrics
 from pyromt.data.text import read_aligned, read_lines
 from pyromt.errors import UserError
+from pyromt.messages import quietly
 
 
 @dataclass(kw_only=True)
@@ -111,13 +112,16 @@ def probe_(arguments: list[str]) -> None:
         texts = [list(read_lines(file, flags.encoding)) for file in flags.files]
     system = flags.system("homotopy", "code that is read from one sentence")
     control = flags.control and replace(flags, run=flags.control, model=None).system("states")
-    metrics = import_module("pyromt.analysis.probes").probe(
-        system,
-        [line for text in texts for line in text],
-        [label for label, text in enumerate(texts) for _ in text],
-        control,
-        [row for text in texts for row in range(len(text))] if flags.paired else None,
-    )
+    for file, text in zip(flags.files, texts, strict=True):
+        system.check_lengths(text, file)
+    with quietly():  # or it would number the lines through all the files
+        metrics = import_module("pyromt.analysis.probes").probe(
+            system,
+            [line for text in texts for line in text],
+            [label for label, text in enumerate(texts) for _ in text],
+            control,
+            [row for text in texts for row in range(len(text))] if flags.paired else None,
+        )
     print_metrics(metrics, flags.json)
 
 

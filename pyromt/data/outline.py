@@ -9,7 +9,7 @@ import numpy as np
 
 from pyromt.data.context import Context, Part
 from pyromt.data.encoded import Encoded, Indices, ranges
-from pyromt.data.text import check_aligned, clean
+from pyromt.data.text import Ids, check_aligned, clean
 from pyromt.errors import UserError
 
 
@@ -31,22 +31,23 @@ def marked(
     if isinstance(ids, str | PathLike):
         raise UserError("Pass a document id for each line, not one string or path.")
     names, last, mark, number = iter(() if ids is None else ids), None, Mark(-1, -1), 0
+    advice = f"Give one for each line{f' in {ids.file}' if isinstance(ids, Ids) else ''}."
     for number, sides in enumerate(lines, 1):
         written = any(map(str.strip, sides))
         if ids is None:
             key = ("", "") if written else None
         elif (name := next(names, None)) is None:
-            raise UserError(f"The document ids end before line {number:,}. Give one for each line.")
+            raise UserError(f"The document ids end before line {number:,}. {advice}")
         elif not written:
             key = last
         elif not (key := tuple(map(clean, str(name).partition("\t")[::2])))[0]:
-            raise UserError(f"Line {number:,} has no document id. Give one for each line.")
+            raise UserError(f"Line {number:,} has no document id. {advice}")
         if key and key != last:
             mark = Mark(mark.document + (not last or key[0] != last[0]), mark.section + 1)
         last = key
         yield sides, mark if written else None
     if spare := sum(bool(str(name).strip()) for name in names):
-        raise UserError(f"There are {number + spare:,} document ids for {number:,} lines.")
+        raise UserError(f"There are {number + spare:,} document ids for {number:,} lines. {advice}")
 
 
 def written(sides: Sequence[Sequence[str]], ids: Sequence[str] | None) -> tuple[Indices, Indices]:

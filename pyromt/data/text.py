@@ -91,11 +91,18 @@ def read_text(file: File, encoding: str = "utf-8") -> str:
     return "\n".join(read_lines(file, encoding, limit=10_000 * MAX_CHARACTERS))
 
 
+class Ids(list[str]):
+    """Document ids that know their file, for messages."""
+
+    file: File
+
+
 def read_ids(file: File | None, encoding: str = "utf-8") -> list[str] | None:
     """Each line's document, and after a tab any section heading."""
     if file is None:
         return None
-    ids = [*read_lines(file, encoding, partial(clean, keep_tabs=True))]
+    ids = Ids(read_lines(file, encoding, partial(clean, keep_tabs=True)))
+    ids.file = file
     for separator in ",;":
         if number := _first_lost_section(ids, separator):
             log.warning(

@@ -143,8 +143,7 @@ class DocumentTranslator(Translator):
     ) -> Metrics:
         """Takes sources, then one or more references. Likelihoods use the first reference."""
         sources, *references = self._to_evaluate(sides, options)
-        if not len(lines := written([sources, references[0]], documents)[0]):
-            raise UserError("Evaluation needs a line that is not blank.")
+        lines = written([sources, references[0]], documents)[0]
         outputs = self.translate(sources, documents=documents, **options)
         outputs, *kept = ([side[line] for line in lines] for side in (outputs, *references))
         nats = -sum(self.score(sources, references[0], latent_samples, documents))

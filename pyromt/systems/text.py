@@ -41,17 +41,22 @@ class TextSystem(System):
         """The memory that `samples` draws of a latent take for a line, in words."""
         return 1
 
-    def _encode(self, *texts: Iterable[str]) -> list[Encoded]:
+    def check_lengths(self, lines: Iterable[str], name: str) -> None:
+        """Warns of long lines, or refuses them, as scoring would."""
+        self._encode(lines, where=f" of {name}")
+
+    def _encode(self, *texts: Iterable[str], where: str = "") -> list[Encoded]:
         cleaned = [Cleaned.of(text) for text in texts]
         check_aligned(cleaned, ["the source", "the target"][: len(texts)])
         sides = [self.vocabulary.encode_all(side) for side in cleaned]
         lengths = _longest(sides)
         if refused := (np.flatnonzero(lengths > MAX_SCORED_PIECES) + 1).tolist():
             limit = f"the limit of {MAX_SCORED_PIECES:,} pieces for scoring"
-            raise UserError(f"Past {limit}: {name_lines(refused)}. Split the text into sentences.")
+            lines = name_lines(refused) + where
+            raise UserError(f"Past {limit}: {lines}. Split the text into sentences.")
         if long := (np.flatnonzero(lengths > self.settings.max_length) + 1).tolist():
             limit = f"the model's {self.settings.max_length} pieces"
-            log.warning(f"Past {limit}, and scored whole: {name_lines(long)}.")
+            log.warning(f"Past {limit}, and scored whole: {name_lines(long)}{where}.")
         return sides
 
     def _in_batches(self, sides: list[Encoded], draws: int = 1) -> Iterator[tuple[Indices, Batch]]:

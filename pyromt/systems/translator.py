@@ -131,6 +131,11 @@ class Translator(TextSystem):
         check_aligned(cleaned, ["the source", *["a reference"] * (len(sides) - 1)])
         if Decoding.of(options).outputs > 1:
             raise UserError("Evaluation scores one translation a line: drop --nbest, or add --mbr.")
+        if not any(cleaned[1]):
+            raise UserError("Evaluation needs a reference that is not blank.")
+        lines = enumerate(zip(*cleaned[:2], strict=True), 1)
+        if unmatched := [number for number, (x, y) in lines if bool(x) != bool(y)]:
+            log.warning(f"One side is blank, and is scored as it is: {name_lines(unmatched)}.")
         return cleaned
 
     def _source_chunks(

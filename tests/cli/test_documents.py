@@ -75,7 +75,7 @@ def test_ids_do_what_blank_lines_do(command, concat, documents, name):
     flags += ["--documents", write("ids", "aabb")]
     assert command(name, concat, *plain, *flags).lines == expected
     write("ids", "aab")
-    assert "ids end before line 4" in command(name, concat, *plain, *flags).refusal
+    assert "line 4. Give one for each line in ids" in command(name, concat, *plain, *flags).refusal
 
 
 def test_a_sentence_model_refuses_ids(command, sentences, data):
@@ -141,3 +141,10 @@ def test_a_run_with_its_own_window_resumes_exactly(command, data, sentences, nam
     torch.testing.assert_close(whole, parts, rtol=0, atol=0)
     write("train.ids", ["one"] * 60)
     assert "is not what parts was trained on" in command(*resume).refusal
+
+
+def test_blank_references_are_named_and_only_blank_ones_are_refused(command, concat, messages):
+    source = write("source", ["I see you .", "We sleep ."])
+    command("evaluate", concat, source, write("some", ["Ich sehe dich .", ""]), *SHORT)
+    assert "One side is blank, and is scored as it is: line 2." in messages.text
+    assert "not blank" in command("evaluate", concat, source, write("none", ["", " "])).refusal

@@ -137,3 +137,10 @@ def test_judging_shows_that_a_weak_models_samples_are_worse_than_real_text(comma
 def test_a_mistake_gets_its_remedy(command, runs, arguments, message):
     name, run, *rest = arguments.split()
     assert message in command(name, runs[run], *rest, stdin="Hello.\n").refusal
+
+
+def test_a_probe_names_a_long_line_by_its_own_file(command, runs, english, messages):
+    Path("first").write_text("\n".join(english[:20]), "utf-8")
+    Path("second").write_text("\n".join([*english[20:22], "goat " * 300, *english[22:40]]), "utf-8")
+    command("probe", runs["sentence_vae"], "first", "second")
+    assert messages.text.count("scored whole") == 1 and "line 3 of second" in messages.text
