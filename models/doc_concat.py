@@ -1,23 +1,29 @@
-"""Concatenation: an unchanged Transformer reads the previous sentence before this one.
+"""Concatenation: a Transformer with no new weights reads the previous sentence before this one.
 
     2to1:  y_s ~ p(y_s | x_{s-1} SEP x_s)
     2to2:  y_s ~ p(y_s | x_{s-1} SEP x_s,  y_{s-1} SEP)
 
 Tiedemann and Scherrer (2017). The previous translation is a forced prefix, which is read and never
 scored, so there is always one sentence out for one in. SEP is a symbol that no text can spell.
+A sentence keeps the positions that it has alone, and the previous one's are moved far off.
 """
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pyromt.data.context import Context
 from pyromt.data.encoded import Encoded, Indices, ranges
 from pyromt.data.symbols import BOS
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.nn.passages import PassageNetwork
+from pyromt.nn.sight import Text
 from pyromt.systems.documents import DocumentSettings, DocumentTranslator
+
+FAR = 256
 
 
 @dataclass(kw_only=True)
@@ -36,6 +42,12 @@ class Concatenating(PassageNetwork):
         source, _ = _after_previous(context.source, own, follows)
         target, prefixes = _after_previous(context.target, own, follows & self.both_sides)
         return replace(context.alone(), source=source, target=target), prefixes
+
+    def embed(self, ids: Tensor, text: Text) -> Tensor:
+        layout, places = text.layout, torch.arange(ids.shape[1], device=ids.device)
+        prefixes = ((places + 1) * (text.ids == BOS)).amax(1, keepdim=True)
+        positions = layout.pack(torch.where(places < prefixes, places + FAR, places - prefixes))
+        return self.dropout(self.embedding(layout.pack(ids), positions, FAR + len(places)))
 
 
 class DocConcat(DocumentTranslator):

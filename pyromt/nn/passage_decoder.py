@@ -56,7 +56,6 @@ class PassageCache(TransformerCache):
             for key, (sight, pool) in run.seen.items()
         }
         past = [self.beside.pop(("own", layer)) for layer in range(network.shape.layers)]
-        self.offsets, self.longest = sent(prefixes, device)[:, None], int(prefixes.max())
         layout = Layout.of(move(run.context.source.padded(own), device))
         encoding = Encoding(_own_rows(run.source, 0, layout), layout)
         super().__init__(TransformerDecoder(network, encoding), sources)
@@ -72,11 +71,7 @@ class PassageCache(TransformerCache):
 
     def keep(self, groups: Tensor) -> None:
         super().keep(groups)
-        self.offsets = self.offsets[groups]
         self.beside = {key: Memory(*(p[groups] for p in each)) for key, each in self.beside.items()}
-
-    def _embed(self, words: Tensor) -> Tensor:
-        return self.network.embedding(words, self.offsets + self.length, self.longest + self.length)
 
     def _aside(self, layer: int, x: Tensor) -> Tensor:
         return x if self.aside is None else self.aside.join(layer, x, self.beside["aside", layer])

@@ -70,8 +70,12 @@ class PassageNetwork(Network):
         """The ids to run on, and how many pieces of each own target are only there to be read."""
         return context, np.zeros_like(context.own)
 
+    def embed(self, ids: Tensor, text: Text) -> Tensor:
+        """`ids` are the text's own, or what a decoder reads in their places."""
+        return self._embed(ids, text.layout, None)
+
     def source_inputs(self, run: Pass) -> Tensor:
-        return self._embed(run.text.ids, run.text.layout, None)
+        return self.embed(run.text.ids, run.text)
 
     def source_outputs(self, run: Pass, x: Tensor) -> Tensor:
         return self.encoder_norm(x)
@@ -96,7 +100,7 @@ class PassageNetwork(Network):
             self.shape.heads,
         )
         previous = previous_words(run.text.ids, self.word_dropout * self.training)
-        x = run.inputs = self._embed(previous, run.text.layout, None)
+        x = run.inputs = self.embed(previous, run.text)
         (spans, pools), aside = self.history(run), _opened(self.decoder_aside, run)
         within, across = run.sight(spans, heads, causal=True), run.sight(source.text.spans, heads)
         attended: list[Tensor] = []

@@ -13,6 +13,7 @@ from pyromt.data.contrastive import demo_pronouns
 from pyromt.data.encoded import Encoded
 from pyromt.data.symbols import BOS, EOS
 from pyromt.models.doc_cache import _contents
+from pyromt.models.doc_concat import FAR
 from pyromt.systems.prediction import words_at
 from pyromt.train.run import set_weights, weights_of
 
@@ -119,14 +120,20 @@ def test_a_lone_sentence_gets_the_sentence_models_score(make, kind, text, small)
     assert system.score(*text[:2], documents=range(11)) == pytest.approx(expected, abs=1e-3)
 
 
-def test_concatenation_is_the_plain_transformer_on_joined_sentences(make, text):
+def test_concatenation_is_the_plain_transformer_on_joined_sentences(make, text, monkeypatch):
     system, (sources, targets, _) = make("2to2"), text
     (x0, x1), (y0, y1) = (system.vocabulary.encode(side[:2]) for side in (sources, targets))
     x, y = torch.tensor([[*x0[:-1], BOS, *x1]]), torch.tensor([[*y0[:-1], BOS, *y1]])
-    network = system.network
+    network, scores = system.network, system.score(sources[:2], targets[:2])
+    positions = [[*range(FAR, FAR + len(a)), *range(len(b))] for a, b in ((x0, x1), (y0, y1))]
+    monkeypatch.setattr(
+        network,
+        "_embed",
+        lambda ids, *_: network.embedding(ids[0], torch.tensor(positions.pop(0)), 512),
+    )
     logits = network.decode(network.encode(x), y)[len(y0) :] @ network.embedding.table[EOS:].T
     expected = logits.log_softmax(1)[range(len(y1)), torch.tensor(y1) - EOS].sum().item()
-    assert system.score(sources[:2], targets[:2])[1] == pytest.approx(expected, abs=1e-3)
+    assert scores[1] == pytest.approx(expected, abs=1e-3)
 
 
 def test_global_attention_is_the_formula_and_local_states_see_one_sentence(make, documents):
