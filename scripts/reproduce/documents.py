@@ -1,4 +1,7 @@
-"""Document systems beside the sentence model, at equal steps."""
+"""Document systems beside the sentence model, at equal steps.
+
+On real text one sentence model is trained first. Every row, its own included, goes on from there.
+"""
 
 from dataclasses import dataclass
 from functools import partial
@@ -35,33 +38,34 @@ class InContext(Tables):
     contrastive: tuple[Path, ...] = ()
     """English-French contrastive sets, for the Hansards' models."""
     systems: tuple[str, ...] = tuple(SYSTEMS)
-    steps: int = 1500
-    batch_tokens: int = 4096
+    first_steps: int = 2000
+    """The steps of the sentence model that the rows start from."""
+    steps: int = 500
+    """Each row's further steps."""
+    size: str = "tiny"
 
     def print_all(self) -> None:
-        budget = {"steps": self.steps, "validate_every": self.steps}
-        budget |= {"batch_tokens": self.batch_tokens, "vocabulary_size": 4000}
         if self.demo:
-            self.compare("demo", sets.demo(), {"Pronouns": demo_pronouns()}, DEMO_OPTIONS)
+            self.compare("demo", sets.demo(), {"Pronouns": demo_pronouns()})
         if self.bcontrast:
-            self.compare("chats", sets.chats(self.bcontrast), {}, budget)
-        if self.biographies:
-            larger = budget | {"vocabulary_size": 12000}  # half of them are Chinese characters
-            self.compare("biographies", sets.biographies(self.biographies), {}, larger)
+            self.compare("chats", sets.chats(self.bcontrast), {})
+        if self.biographies:  # half of the pieces are Chinese characters
+            self.compare("biographies", sets.biographies(self.biographies), {}, pieces=8000)
         if self.hansards:
             read = (pyromt.read_contrastive(each) for each in self.contrastive)
             names = (each.stem for each in self.contrastive)
             items = dict(zip(names, map(sets.as_in_hansards, read), strict=True))
-            self.compare("hansards", sets.hansards(self.hansards), items, budget | {"dropout": 0.1})
+            self.compare("hansards", sets.hansards(self.hansards), items)
 
     def compare(
-        self, title: str, splits: sets.Splits, items: dict[str, list[Item]], budget: dict[str, Any]
+        self, title: str, splits: sets.Splits, items: dict[str, list[Item]], pieces: int = 4000
     ) -> None:
         files, ids = {}, {}
         for name, key in ("train", "documents"), ("valid", "valid_documents"):
             lines = getattr(splits, name)
             files[name] = self.write(f"{title}.{name}", (line[:2] for line in lines))
             (ids[key],) = self.write(f"{title}.{name}.ids", (line[2:] for line in lines))
+        budget = DEMO_OPTIONS if title == "demo" else self.started(title, pieces, files)
         rows = [Row(SENTENCES, SENTENCES)]
         for name in self.systems:
             model, own = SYSTEMS[name]
@@ -69,6 +73,22 @@ class InContext(Tables):
             rows.append(Row(name, model, demo | own | ids, SENTENCES))
         test = partial(_test, splits.test, items)
         _print(splits, [*items], self.results(f"documents-{title}", rows, test, **files, **budget))
+
+    def started(self, title: str, pieces: int, files: dict[str, Any]) -> dict[str, Any]:
+        """Trains the first sentence model, and gives the options that go on from it."""
+        options = {"size": self.size, "dropout": 0.1, "vocabulary_size": pieces}
+        row = Row("first", SENTENCES, options | _budget(self.first_steps))
+        run = self.results(folder := f"documents-{title}", [row], _no_test, **files)["first"]["run"]
+        further = {"learning_rate": 2e-3, "warmup": 100} | _budget(self.steps)
+        return {"start": self.out / folder / run} | further
+
+
+def _budget(steps: int) -> dict[str, int]:
+    return {"steps": steps, "validate_every": steps}
+
+
+def _no_test(_: Any) -> dict[str, Any]:
+    return {}
 
 
 def _test(lines: list[sets.Line], items: dict[str, list[Item]], system: Any) -> dict[str, Any]:
