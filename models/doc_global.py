@@ -39,6 +39,8 @@ class LocalAndGlobal(PassageNetwork):
         self.across = AcrossSentences(shape.heads, shape.width, window)
         self.fuse = Gate(shape.width)
         self.from_end = nn.Parameter(torch.randn(shape.layers, _FARTHEST, 2 * shape.width) / 8)
+        # At full strength, the last sentence's n-th word is mistaken for this one's.
+        self.strength = nn.Parameter(torch.full((shape.layers, 2 * shape.width), 0.1))
 
     def source_inputs(self, run: Pass) -> Tensor:
         if run.context.places.max() >= (window := len(self.places)):
@@ -62,7 +64,8 @@ class LocalAndGlobal(PassageNetwork):
         left, previous = left.clamp(max=_FARTHEST - 1), text.earlier(run.context.places)
 
         def with_memory(layer: int, pool: Tensor) -> Tensor:
-            return torch.cat([pool, pool + F.embedding(left, self.from_end[layer]).to(pool)])
+            distances = F.embedding(left, self.from_end[layer]).to(pool)
+            return torch.cat([pool, distances.addcmul(pool, self.strength[layer].to(pool))])
 
         return Spans(previous.starts + text.rows, previous.lengths).then(text.spans), with_memory
 
