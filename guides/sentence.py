@@ -44,7 +44,8 @@ class SentenceGuide(nn.Module):
         self.sparse: SparseKind | None = sparse
         self.support = support
         check("guide", family, Family)
-        width, hidden = embedding.table.shape[1], max(_HIDDEN, dimensions)
+        width = embedding.table.shape[1]
+        hidden = max(min(_HIDDEN, 2 * width), dimensions)
         self.words, self.family, self.dimensions = embedding.words, family, dimensions
         self.readers = nn.ModuleList(BiLSTM(width, hidden) for _ in range(texts))
         sizes = {"bernoulli": dimensions, "mixture": components * (2 * dimensions + 1)}
