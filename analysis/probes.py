@@ -1,6 +1,7 @@
 """Diagnostic classifiers: what can be read from z, and whether a plain state shows it as well."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from pyromt.data.text import Cleaned, check_aligned
 from pyromt.errors import UserError
+from pyromt.messages import quietly
 from pyromt.metrics.bootstrap import paired_difference
 from pyromt.systems.autoencoder import Autoencoder
 from pyromt.systems.text import TextSystem
@@ -39,7 +41,9 @@ def probe(
     sizes = [len({*folds[classes == label]}) for label in {*classes}]
     if len(sizes) < 2 or min(sizes) < _FOLDS:
         raise UserError(f"A probe needs two or more classes, each with {_FOLDS} different lines.")
-    features = system.codes(lines), (control or system).states(lines)
+    codes = system.codes(lines)
+    with nullcontext() if control else quietly():  # it has just named its long lines
+        features = codes, (control or system).states(lines)
     own, plain = (_predict(each[rows], classes, folds) == classes for each in features)
     sides = [np.stack([right, np.ones_like(right)], 1).astype(int) for right in (own, plain)]
     gain = paired_difference(lambda sums: 100 * float(sums[0] / sums[1]), sides[0], sides[1])

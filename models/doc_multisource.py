@@ -71,10 +71,8 @@ class ContextAttention(Aside):
 class MultiSource(PassageNetwork):
     def __init__(self, vocabulary: int, shape: Shape, *dropouts: float, sentences: int) -> None:
         super().__init__(vocabulary, shape, *dropouts)
-        self.context_layer, self.context_norm = (
-            EncoderLayer(shape, dropouts[0]),
-            LayerNorm(shape.width),
-        )
+        self.context_layer = EncoderLayer(shape, dropouts[0])
+        self.context_norm = LayerNorm(shape.width)
         self.encoder_aside = ContextAttention(shape, dropouts[0], sentences, self._as_context)
         self.decoder_aside = ContextAttention(shape, dropouts[0], sentences, self._as_context)
 

@@ -98,11 +98,8 @@ class DocTopic(DocumentTranslator):
         return self.topics.of(getattr(context, self.settings.over))
 
     def _cached_words(self, source: Tensor, context: Context, target: Tensor | None) -> Tensor:
-        context, room, topics = (
-            context.filled(source, target),
-            self.settings.cached,
-            self._topics(context),
-        )
+        room, topics = self.settings.cached, self._topics(context)
+        context = context.filled(source, target)
         self._listed = of_topics, is_content = self._listed or self.topics.target_words(room)
         lists = []
         for row in context.own.tolist():

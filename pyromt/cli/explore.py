@@ -3,7 +3,7 @@
 import sys
 from dataclasses import dataclass, replace
 from importlib import import_module
-from itertools import tee
+from itertools import chain, tee
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +12,8 @@ from tyro.conf import Positional, arg
 from pyromt.cli.flags import parse
 from pyromt.cli.predict import WithRun
 from pyromt.cli.results import print_metrics
-from pyromt.data.text import read_aligned, read_lines
+from pyromt.data.text import Cleaned, check_aligned, read_aligned, read_lines
 from pyromt.errors import UserError
-from pyromt.messages import quietly
 
 
 @dataclass(kw_only=True)
@@ -106,22 +105,15 @@ def codes_(arguments: list[str]) -> None:
 
 def probe_(arguments: list[str]) -> None:
     flags = parse(Probe, "probe", arguments)
+    lines = Cleaned.read(*flags.files, encoding=flags.encoding)
+    rows = [range(count) for _, count in lines.files]
     if flags.paired:
-        texts = read_aligned(flags.files, flags.encoding)
-    else:
-        texts = [list(read_lines(file, flags.encoding)) for file in flags.files]
+        check_aligned(rows, flags.files)
     system = flags.system("homotopy", "code that is read from one sentence")
     control = flags.control and replace(flags, run=flags.control, model=None).system("states")
-    for file, text in zip(flags.files, texts, strict=True):
-        system.check_lengths(text, file)
-    with quietly():  # or it would number the lines through all the files
-        metrics = import_module("pyromt.analysis.probes").probe(
-            system,
-            [line for text in texts for line in text],
-            [label for label, text in enumerate(texts) for _ in text],
-            control,
-            [row for text in texts for row in range(len(text))] if flags.paired else None,
-        )
+    labels = [label for label, own in enumerate(rows) for _ in own]
+    groups = [*chain(*rows)] if flags.paired else None
+    metrics = import_module("pyromt.analysis.probes").probe(system, lines, labels, control, groups)
     print_metrics(metrics, flags.json)
 
 

@@ -9,7 +9,7 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 from pyromt.cli.flags import parse
-from pyromt.data.text import Cleaned, read_lines
+from pyromt.data.text import Cleaned, check_one_stdin, read_lines
 from pyromt.errors import UserError
 from pyromt.settings import Count, check
 
@@ -48,8 +48,7 @@ def mbr_(arguments: list[str]) -> None:
         raise UserError("-m goes with --references.")
     if flags.proxy != MBR.proxy and flags.shortlist is None:
         raise UserError("--proxy goes with --shortlist.")
-    if flags.references == flags.file == "-":
-        raise UserError('Only one of the files can be "-", which is stdin.')
+    check_one_stdin([flags.file, flags.references])
     files = [_groups(flags.file, "n", flags.n, flags.encoding)]
     if flags.references:
         size = flags.n if flags.m is None else flags.m

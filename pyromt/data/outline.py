@@ -9,7 +9,7 @@ import numpy as np
 
 from pyromt.data.context import Context, Part
 from pyromt.data.encoded import Encoded, Indices, ranges
-from pyromt.data.text import Ids, check_aligned, clean
+from pyromt.data.text import Cleaned, check_aligned, clean
 from pyromt.errors import UserError
 
 
@@ -31,7 +31,8 @@ def marked(
     if isinstance(ids, str | PathLike):
         raise UserError("Pass a document id for each line, not one string or path.")
     names, last, mark, number = iter(() if ids is None else ids), None, Mark(-1, -1), 0
-    advice = f"Give one for each line{f' in {ids.file}' if isinstance(ids, Ids) else ''}."
+    files = ids.files if isinstance(ids, Cleaned) else ()
+    advice = f"Give one for each line{''.join(f' in {name}' for name, _ in files)}."
     for number, sides in enumerate(lines, 1):
         written = any(map(str.strip, sides))
         if ids is None:

@@ -18,19 +18,20 @@ import numpy as np
 import platformdirs
 
 from pyromt.data.encoded import Indices
-from pyromt.data.text import File, read_lines
+from pyromt.data.text import PACKED, File, read_lines
 from pyromt.errors import UserError
 from pyromt.messages import log
 
 LARGE = 100_000_000
 """Bytes of text in a file."""
-_GZIP_RATIO = 3
+_PACKING_RATIO = 3
 _SIZES = "sizes.json"
 
 
 def is_large(file: File) -> bool:
     path = Path(file)
-    return path.is_file() and path.stat().st_size * _GZIP_RATIO ** (path.suffix == ".gz") > LARGE
+    ratio = _PACKING_RATIO if path.suffix.lower() in PACKED else 1
+    return path.is_file() and path.stat().st_size * ratio > LARGE
 
 
 @dataclass(eq=False)

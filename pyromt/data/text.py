@@ -1,23 +1,27 @@
 """The one line reader."""
 
+import bz2
 import gzip
 import io
+import lzma
 import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from functools import partial
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
-from pyromt.errors import UserError
+from pyromt.errors import UserError, name_lines
 from pyromt.messages import log
 
 File = str | PathLike[str]
 
 MAX_CHARACTERS = 100_000
+PACKED: dict[str, Any] = {".gz": gzip.open, ".xz": lzma.open, ".bz2": bz2.open}
 # Bytes that did not decode come back as lone surrogates; NUL is how UTF-16 looks as UTF-8.
 _UNDECODED = re.compile("[\x00\ud800-\udfff]")
 
@@ -30,9 +34,34 @@ def clean(line: str, keep_tabs: bool = False) -> str:
 class Cleaned(list[str]):
     """Lines that have been checked and cleaned, so that it need not be done again."""
 
+    files: Sequence[tuple[str, int]] = ()
+    """Any that they were read from, in order, each with its number of lines."""
+
     @classmethod
     def of(cls, lines: Iterable[str]) -> Cleaned:
         return lines if isinstance(lines, Cleaned) else cls(clean_lines(lines))
+
+    @classmethod
+    def read(
+        cls, *files: File, encoding: str = "utf-8", tidy: Callable[[str], str] = clean
+    ) -> Cleaned:
+        """The files' lines, end to end."""
+        check_one_stdin(files)
+        lines = cls()
+        for file in files:
+            before = len(lines)
+            lines += read_lines(file, encoding, tidy)
+            lines.files = [*lines.files, (_name(file), len(lines) - before)]
+        return lines
+
+    def where(self, numbers: Sequence[int]) -> str:
+        """For a message, such as "lines 3, 8 of a.txt". Each file counts from 1."""
+        places, before = [], 0
+        for name, count in self.files:
+            if own := [number - before for number in numbers if 0 < number - before <= count]:
+                places.append(f"{name_lines(own)} of {name}")
+            before += count
+        return "; ".join(places) or name_lines(numbers)
 
 
 def clean_lines(lines: Iterable[str]) -> Iterator[str]:
@@ -52,9 +81,8 @@ def read_lines(
     tidy: Callable[[str], str] = clean,
     limit: int = MAX_CHARACTERS,
 ) -> Iterator[str]:
-    """Yields a file's cleaned lines. Only \\n ends a line; "-" is stdin; .gz is unpacked."""
-    name = "stdin" if file == "-" else str(file)
-    number = 0
+    """Yields a file's cleaned lines. Only \\n ends a line; "-" is stdin; `PACKED` is unpacked."""
+    name, number = _name(file), 0
     try:
         with _open(file, encoding) as stream:
             while line := stream.readline(limit + 2):
@@ -80,7 +108,7 @@ def read_lines(
         ) from None
     except LookupError:
         raise UserError(f"--encoding {encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise UserError(f"Cannot read {name}: {getattr(error, 'strerror', '') or error}.") from None
     if number == 0:
         raise UserError(f"{name} is empty.")
@@ -91,18 +119,11 @@ def read_text(file: File, encoding: str = "utf-8") -> str:
     return "\n".join(read_lines(file, encoding, limit=10_000 * MAX_CHARACTERS))
 
 
-class Ids(list[str]):
-    """Document ids that know their file, for messages."""
-
-    file: File
-
-
 def read_ids(file: File | None, encoding: str = "utf-8") -> list[str] | None:
     """Each line's document, and after a tab any section heading."""
     if file is None:
         return None
-    ids = Ids(read_lines(file, encoding, partial(clean, keep_tabs=True)))
-    ids.file = file
+    ids = Cleaned.read(file, encoding=encoding, tidy=partial(clean, keep_tabs=True))
     for separator in ",;":
         if number := _first_lost_section(ids, separator):
             log.warning(
@@ -114,14 +135,18 @@ def read_ids(file: File | None, encoding: str = "utf-8") -> list[str] | None:
 
 def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[str]]:
     """Reads files whose lines belong together."""
-    if list(files).count("-") > 1:
-        raise UserError('Only one of the files can be "-", which is stdin.')
-    sides: list[list[str]] = [Cleaned(read_lines(file, encoding)) for file in files]
+    check_one_stdin(files)
+    sides: list[list[str]] = [Cleaned.read(file, encoding=encoding) for file in files]
     check_aligned(sides, [str(file) for file in files])
     return sides
 
 
-def check_aligned(sides: Sequence[Sequence[str]], names: Sequence[str]) -> None:
+def check_one_stdin(files: Sequence[File | None]) -> None:
+    if list(files).count("-") > 1:
+        raise UserError('Only one of the files can be "-", which is stdin.')
+
+
+def check_aligned(sides: Sequence[Sized], names: Sequence[str]) -> None:
     for side, name in zip(sides, names, strict=True):
         if len(side) != len(sides[0]):
             raise UserError(
@@ -140,11 +165,15 @@ def _first_lost_section(ids: list[str], separator: str) -> int | None:
     return None
 
 
+def _name(file: File) -> str:
+    return "stdin" if file == "-" else str(file)
+
+
 def _open(file: File, encoding: str) -> io.TextIOWrapper:
     if file == "-":
         raw = open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115
     else:
-        raw = gzip.GzipFile(file) if Path(file).suffix == ".gz" else Path(file).open("rb")  # noqa: SIM115
+        raw = PACKED.get(Path(file).suffix.lower(), open)(file, "rb")
     return io.TextIOWrapper(raw, encoding, errors="surrogateescape", newline="\n")
 
 

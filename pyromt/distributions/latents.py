@@ -75,8 +75,16 @@ def importance_draws(
         rest = torch.where(sparse.log_prob(z).isinf(), -math.log(each), -torch.inf)
         return torch.cat([values, z]), torch.cat([exact, rest.to(exact.dtype)])
     z = torch.cat([_draws(proposal, noise) for proposal in proposals])
-    log_proposals = torch.stack([proposal.log_prob(z) for proposal in proposals])
-    return z, prior.log_prob(z) - log_proposals.logsumexp(0) - math.log(each)
+    return z, log_weights(z, prior, proposals, each)
+
+
+def log_weights(
+    z: Tensor, prior: Distribution, proposals: Sequence[Distribution], each: int
+) -> Tensor:
+    """The importance weights of `z`, if in all there are `each` draws from every proposal."""
+    log_p = prior.log_prob(z)
+    log_qs = [log_p if proposal is prior else proposal.log_prob(z) for proposal in proposals]
+    return log_p - torch.stack(log_qs).logsumexp(0) - math.log(each)
 
 
 def _draws(distribution: Distribution, noise: Callable[..., Tensor]) -> Tensor:

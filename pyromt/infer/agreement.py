@@ -30,11 +30,8 @@ class Agreement(ExpectedCounts):
 
     def expect(self, sites: Any) -> tuple[dict[str, float], dict[Tensor, Tensor]]:
         both = [sites[side]["fn"].direction for side in "yx"]
-        x, y, ordered = (
-            sites["x"]["value"],
-            sites["y"]["value"],
-            self.epochs >= self.unordered_epochs,
-        )
+        x, y = (sites[side]["value"] for side in "xy")
+        ordered = self.epochs >= self.unordered_epochs
         counts, log_probs = expected_counts(both, x, y, self.agree, ordered)
         return dict(zip("yx", log_probs.tolist(), strict=True)), {
             probabilities: torch.from_numpy(part).flatten()

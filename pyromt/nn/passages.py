@@ -95,10 +95,8 @@ class PassageNetwork(Network):
 
     def write(self, context: Context, source: Pass) -> Pass:
         """The states from which each target piece is predicted, given all that is before it."""
-        run, heads = (
-            Pass(context, Text(context.target, source.text.device), source),
-            self.shape.heads,
-        )
+        run = Pass(context, Text(context.target, source.text.device), source)
+        heads = self.shape.heads
         previous = previous_words(run.text.ids, self.word_dropout * self.training)
         x = run.inputs = self.embed(previous, run.text)
         (spans, pools), aside = self.history(run), _opened(self.decoder_aside, run)

@@ -67,8 +67,6 @@ class SpanScores(nn.Module):
     def forward(self, gaps: Tensor, first: Tensor, last: Tensor) -> Tensor:
         """[B, spans, labels]. The first layer is linear, so it runs on gaps and not on spans."""
         gaps = self.gap(gaps).transpose(0, 1).contiguous()
-        ends, starts = (
-            (gaps[1:] + self.bias.to(gaps.dtype)).index_select(0, last),
-            gaps.neg().index_select(0, first),
-        )
+        ends = (gaps[1:] + self.bias.to(gaps.dtype)).index_select(0, last)
+        starts = gaps.neg().index_select(0, first)
         return self.labels(ends.add_(starts).relu_()).transpose(0, 1)

@@ -19,11 +19,8 @@ from pyromt.nn.softmax import at_least_float32
 class CacheScorer(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.hidden, self.query, self.gate = (
-            Linear(width, width),
-            Linear(width, width),
-            Linear(width, 1, 0.1),
-        )
+        self.hidden, self.query = Linear(width, width), Linear(width, width)
+        self.gate = Linear(width, 1, gain=0.1)
 
     def forward(self, states: Tensor, words: Tensor, table: Tensor) -> tuple[Tensor, Tensor]:
         """For states [B, T, D] and lists [B, M]: log g, and log (1 - g) p_cache as [B, T, M]."""

@@ -21,6 +21,7 @@ from pyromt.messages import log
 from pyromt.metrics.alignment import GoldLayout, aer
 from pyromt.settings import Count, check, flag
 from pyromt.systems.system import Metrics, System
+from pyromt.systems.text import perplexity
 
 
 class Alignment(NamedTuple):
@@ -125,7 +126,7 @@ class Aligner(System):
         if not scored.any():
             raise UserError("No pair is usable: each has a blank or overlong side.")
         nll = float(-scores[scored].sum() / words[scored].sum())
-        return {"nll": nll, "perplexity": math.exp(min(nll, 700))}
+        return {"nll": nll, "perplexity": perplexity(nll)}
 
     def evaluate_files(self, *files: File, encoding: str = "utf-8", **options: Any) -> Metrics:
         """Source, target, and last any gold links."""

@@ -86,10 +86,8 @@ class CountingAligner(Aligner):
         """Does for words that are new to their side what the prior did for the others."""
         lexicon = self.vocabulary
         counts = np.pad(lexicon.counts, ((0, 0), (0, len(new_words))))
-        real, new = (
-            [side.ids != PAD for side in (x, y)],
-            [counts[0, x.ids] == 0, counts[1, y.ids] == 0],
-        )
+        real = [side.ids != PAD for side in (x, y)]
+        new = [counts[0, x.ids] == 0, counts[1, y.ids] == 0]
         if not any((a & b).any() for a, b in zip(real, new, strict=True)):
             return
         either = new[0][:, :, None] | new[1][:, None]

@@ -154,9 +154,7 @@ class DocumentTranslator(Translator):
         return super().evaluate_files(*files, encoding=encoding, **_with_ids(options, encoding))
 
     def validate(self, *sides: Sequence[str], documents: Sequence[str] | None = None) -> Metrics:
-        if (
-            documents is not None and self.reads_history
-        ):  # long documents are cut up, to run side by side
+        if documents is not None and self.reads_history:  # cut up, to run side by side
             documents = [f"{n // _VALIDATED_IN_TURN} {each}" for n, each in enumerate(documents)]
         with quietly():
             return self.evaluate(*sides, documents=documents, latent_samples=16)

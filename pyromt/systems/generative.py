@@ -27,14 +27,8 @@ class Generative(TextSystem):
 
     def samples(self, n: int, greedy: bool = False, seed: int | None = None) -> Iterator[Text]:
         """`sample`, as it goes."""
-        check("n", n, Count)
-        check("seed", seed or 0, Natural)
-        for start in range(0, n, self._at_once):
-            count = min(self._at_once, n - start)
-            with (
-                self.predicting(),
-                seeded(seed if seed is None else hash((seed, start)), self.device),
-            ):
+        for count, own_seed in in_rounds(n, self._at_once, seed):
+            with self.predicting(), seeded(own_seed, self.device):
                 texts = self._write(count, self._draw_latents(count), greedy)
             yield from texts
 
@@ -54,6 +48,14 @@ class Generative(TextSystem):
                 texts.append(_decode(words_at("y", model, Batch(texts[0])), greedy))
         spelled = [[self.vocabulary.decode(row) for row in ids.tolist()] for ids in texts]
         return spelled[0] if len(texts) == 1 else list(zip(*spelled, strict=True))
+
+
+def in_rounds(n: int, at_once: int, seed: int | None) -> Iterator[tuple[int, int | None]]:
+    """How many of `n` samples each round draws, and under which seed."""
+    check("n", n, Count)
+    check("seed", seed or 0, Natural)
+    for start in range(0, n, at_once):
+        yield min(at_once, n - start), seed if seed is None else hash((seed, start))
 
 
 def _decode(words: Words, greedy: bool) -> Tensor:

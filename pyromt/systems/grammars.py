@@ -17,7 +17,7 @@ from pyromt.errors import Diverged, UserError
 from pyromt.hardware import batch_budget, seeded
 from pyromt.messages import log
 from pyromt.metrics.brackets import bracket_scores
-from pyromt.settings import Count, Natural, check
+from pyromt.systems.generative import in_rounds
 from pyromt.systems.parsing import Sentence, TreeSystem
 from pyromt.systems.system import Metrics
 from pyromt.systems.text import check_draws, perplexity
@@ -80,12 +80,9 @@ class TreeGenerator(TreeSystem):
     ) -> Iterator[tuple[str, Tree]]:
         """Each sentence and its tree, as they come."""
         self._refuse(["greedy"] * greedy)
-        check("n", n, Count)
-        check("seed", seed or 0, Natural)
-        for start in range(0, n, at_once := batch_budget(self.device, 256)):
-            own_seed = seed if seed is None else hash((seed, start))
+        for count, own_seed in in_rounds(n, batch_budget(self.device, 256), seed):
             with self.predicting(), seeded(own_seed, self.device):
-                drawn = self.prior().sample((min(at_once, n - start),))
+                drawn = self.prior().sample((count,))
             trees = map(self.vocabulary.tree, trimmed(drawn).tolist())
             yield from ((tree.sentence, tree) for tree in trees)
 

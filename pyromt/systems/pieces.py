@@ -22,6 +22,7 @@ from pyromt.data.pairs import words_of
 from pyromt.data.symbols import EOS, PAD
 from pyromt.data.vocabulary import DEFAULT_SIZE, Vocabulary
 from pyromt.decode.links import Posteriors
+from pyromt.distributions.latents import log_weights
 from pyromt.hardware import seeded
 from pyromt.systems.aligner import Aligner
 
@@ -55,9 +56,9 @@ def importance_sampled(system: Any, batch: Batch, samples: int) -> Tensor:
         with seeded(seeds[row], found.device):
             for done in range(0, half, at_once):
                 a = torch.cat([side.sample([min(at_once, half - done)]) for side in (p, q)])
-                log_weight = F.logsigmoid(p.log_prob(a) - q.log_prob(a))
+                log_weight = log_weights(a, p, [p, q], half)
                 weights.append(system.words(source, a).log_prob(target) + log_weight)
-        found[row, : target.numel()] = torch.cat(weights).logsumexp(0)[0] - math.log(half)
+        found[row, : target.numel()] = torch.cat(weights).logsumexp(0)[0]
     return found
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from pyromt.data.batch import Batch
 from pyromt.data.encoded import Encoded, Indices, group_by_length
 from pyromt.data.text import Cleaned, check_aligned
-from pyromt.errors import Diverged, UserError, name_lines
+from pyromt.errors import Diverged, UserError
 from pyromt.hardware import batch_budget
 from pyromt.messages import log
 from pyromt.nn.sharing import shared_work
@@ -41,22 +41,15 @@ class TextSystem(System):
         """The memory that `samples` draws of a latent take for a line, in words."""
         return 1
 
-    def check_lengths(self, lines: Iterable[str], name: str) -> None:
-        """Warns of long lines, or refuses them, as scoring would."""
-        self._encode(lines, where=f" of {name}")
-
-    def _encode(self, *texts: Iterable[str], where: str = "") -> list[Encoded]:
+    def _encode(self, *texts: Iterable[str]) -> list[Encoded]:
         cleaned = [Cleaned.of(text) for text in texts]
         check_aligned(cleaned, ["the source", "the target"][: len(texts)])
         sides = [self.vocabulary.encode_all(side) for side in cleaned]
-        lengths = _longest(sides)
-        if refused := (np.flatnonzero(lengths > MAX_SCORED_PIECES) + 1).tolist():
+        if refused := _past(MAX_SCORED_PIECES, cleaned, sides):
             limit = f"the limit of {MAX_SCORED_PIECES:,} pieces for scoring"
-            lines = name_lines(refused) + where
-            raise UserError(f"Past {limit}: {lines}. Split the text into sentences.")
-        if long := (np.flatnonzero(lengths > self.settings.max_length) + 1).tolist():
-            limit = f"the model's {self.settings.max_length} pieces"
-            log.warning(f"Past {limit}, and scored whole: {name_lines(long)}{where}.")
+            raise UserError(f"Past {limit}: {refused}. Split the text into sentences.")
+        if long := _past(most := self.settings.max_length, cleaned, sides):
+            log.warning(f"Past the model's {most} pieces, and scored whole: {long}.")
         return sides
 
     def _in_batches(self, sides: list[Encoded], draws: int = 1) -> Iterator[tuple[Indices, Batch]]:
@@ -94,6 +87,13 @@ def check_draws(samples: int) -> None:
 
 def perplexity(nats: float) -> float:
     return math.exp(min(nats, 700))
+
+
+def _past(limit: int, texts: list[Cleaned], sides: list[Encoded]) -> str:
+    """Names any lines that have more pieces than `limit`."""
+    numbers = ((np.flatnonzero(side.lengths > limit) + 1).tolist() for side in sides)
+    places = (text.where(own) for text, own in zip(texts, numbers, strict=True) if own)
+    return "; ".join(dict.fromkeys(places))
 
 
 def _longest(sides: list[Encoded]) -> Indices:

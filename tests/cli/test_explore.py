@@ -144,3 +144,5 @@ def test_a_probe_names_a_long_line_by_its_own_file(command, runs, english, messa
     Path("second").write_text("\n".join([*english[20:22], "goat " * 300, *english[22:40]]), "utf-8")
     command("probe", runs["sentence_vae"], "first", "second")
     assert messages.text.count("scored whole") == 1 and "line 3 of second" in messages.text
+    command("probe", runs["sentence_vae"], "first", "second", "--control", runs["lm"])
+    assert messages.text.count("scored whole: line 3 of second.") == 3

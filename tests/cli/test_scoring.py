@@ -35,7 +35,7 @@ def test_blank_and_long_lines_are_scored_in_place(command, run):
     scores = list(map(float, result.lines))
     assert len(scores) == 5 and all(-math.inf < score < 0 for score in scores)
     assert scores[0] == pytest.approx(scores[4], abs=1e-3)
-    assert "scored whole: line 3." in result.err
+    assert "scored whole: line 3 of source." in result.err
 
 
 def test_the_table_and_the_json_give_the_librarys_metrics(command, run, files):

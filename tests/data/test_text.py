@@ -1,4 +1,6 @@
+import bz2
 import gzip
+import lzma
 import random
 import sys
 import unicodedata
@@ -41,14 +43,15 @@ def test_an_untidy_file_reads_as_the_clean_one(read, text):
     assert read(text) == LINES
 
 
-def test_gzip_is_unpacked(read):
-    assert read(gzip.compress(CLEAN.encode()), "text.gz") == LINES
-
-
-@pytest.mark.parametrize("content", [CLEAN.encode(), gzip.compress(CLEAN.encode())[:-12]])
-def test_damaged_gzip_is_refused(read, content):
-    with pytest.raises(UserError, match="Cannot read .*text.gz"):
-        read(content, "text.gz")
+@pytest.mark.parametrize(
+    ("suffix", "module"), {"gz": gzip, "GZ": gzip, "xz": lzma, "bz2": bz2}.items()
+)
+def test_a_compressed_file_is_unpacked_unless_damaged(read, suffix, module):
+    packed, name = module.compress(CLEAN.encode()), f"text.{suffix}"
+    assert read(packed, name) == LINES
+    for damaged in (CLEAN.encode(), packed[:-12]):
+        with pytest.raises(UserError, match=f"Cannot read .*{name}"):
+            read(damaged, name)
 
 
 def test_compatibility_characters_are_kept(read):
