@@ -44,7 +44,7 @@ class AEVNMTSettings(SpaceSettings, EitherSettings):
 class AEVNMT(JointTranslator):
     Settings = AEVNMTSettings
     settings: AEVNMTSettings
-    demo_options = DEMO_OPTIONS | {"steps": 1000, "validate_every": 1000}
+    demo_options = DEMO_OPTIONS | {"steps": 800}
 
     def __init__(self, vocabulary: Vocabulary, **options: Any) -> None:
         super().__init__(vocabulary, **options)

@@ -56,14 +56,16 @@ class DocLatent(LatentDocumentTranslator):
         self.network = self.settings.build(PassageNetwork, len(vocabulary))
         self.prior = DocumentGaussian(*sizes, both_sides=False)
         self.posterior = DocumentGaussian(*sizes, both_sides=True)
-        self.shift = Linear(sizes[2], sizes[1], gain=0.1)
+        # Steep, so that few draws fall between two styles and leave each sentence to choose.
+        self.styles = Linear(sizes[2], sizes[1], gain=8)
+        self.shift = Linear(sizes[1], sizes[1], gain=0.1)
 
     def model(self, batch: Batch) -> None:
         self.register()
         context, embedding = context_of(batch), self.network.embedding
         with self._each_document(context) as (documents, which):
             z = pyro.sample("z", self.prior(documents))
-        output = Output(embedding, shift=self.shift(z)[..., which, :])
+        output = Output(embedding, shift=self.shift(self.styles(z).tanh())[..., which, :])
         decoder = PassageDecoder(self.network, batch.source, context)
         with pyro.plate("sentences", len(batch)):
             pyro.sample("y", Words(decoder, output), obs=batch.target)

@@ -13,14 +13,14 @@ from pyromt.data.batch import Batch
 from pyromt.data.vocabulary import Vocabulary
 from pyromt.systems.generators import sentences
 from pyromt.systems.language import LanguageModel
-from pyromt.systems.recipe import LANGUAGE_DEMO, LANGUAGE_TRAINING, LanguageSettings
+from pyromt.systems.recipe import LANGUAGE_TRAINING, RNN_DEMO, LanguageSettings
 
 
 class LM(LanguageModel):
     Settings = LanguageSettings
     settings: LanguageSettings
     training_options = LANGUAGE_TRAINING
-    demo_options = LANGUAGE_DEMO
+    demo_options = RNN_DEMO
 
     def __init__(self, vocabulary: Vocabulary, **options: Any) -> None:
         super().__init__(vocabulary, **options)

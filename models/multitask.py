@@ -44,7 +44,7 @@ class Multitask(Translator, BitVector):  # type: ignore
     Settings = MultitaskSettings
     settings: MultitaskSettings
     training_options: ClassVar[dict[str, Any]] = {}
-    demo_options = DEMO_OPTIONS
+    demo_options = DEMO_OPTIONS | {"steps": 800}
     prepare = System.prepare  # type: ignore
     evaluate, evaluate_text = BitVector.evaluate, Translator.evaluate  # type: ignore
 

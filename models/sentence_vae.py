@@ -21,7 +21,7 @@ from pyromt.infer import ELBO
 from pyromt.systems.autoencoder import Autoencoder
 from pyromt.systems.generators import SentenceGenerator
 from pyromt.systems.language import LanguageModel
-from pyromt.systems.recipe import LANGUAGE_DEMO, LANGUAGE_TRAINING, LanguageSettings
+from pyromt.systems.recipe import LANGUAGE_TRAINING, RNN_DEMO, LanguageSettings
 
 from ..guides.space import LatentSpace, SpaceSettings
 
@@ -35,7 +35,7 @@ class SentenceVAE(Autoencoder, LanguageModel):
     Settings = SentenceVAESettings
     settings: SentenceVAESettings
     training_options = LANGUAGE_TRAINING
-    demo_options = LANGUAGE_DEMO
+    demo_options = RNN_DEMO
 
     def __init__(self, vocabulary: Vocabulary, **options: Any) -> None:
         super().__init__(vocabulary, **options)

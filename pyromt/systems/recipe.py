@@ -26,14 +26,13 @@ DEMO_OPTIONS: dict[str, Any] = {
     "size": "tiny",
     "dropout": 0.05,
     "word_dropout": 0.0,
-    "steps": 1500,
+    "steps": 1000,
     "batch_tokens": 1024,
     "learning_rate": 3e-3,
     "warmup": 200,
-    "validate_every": 1500,
+    "validate_every": 1000,
 }
 RNN_DEMO = {name: DEMO_OPTIONS[name] for name in DEMO_OPTIONS.keys() - {"size"}} | {"width": 96}
-LANGUAGE_DEMO = RNN_DEMO | {"steps": 1000, "validate_every": 1000}
 LANGUAGE_TRAINING: dict[str, Any] = {
     "vocabulary_size": 4000,
     "batch_tokens": 1024,

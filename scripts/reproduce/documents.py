@@ -23,6 +23,7 @@ from pyromt.metrics.translation import bleu_and_chrf
 from pyromt.systems.recipe import DEMO_OPTIONS
 
 SENTENCES = "transformer"
+DEMO = DEMO_OPTIONS | {"steps": 1500, "validate_every": 1500}
 
 
 @dataclass(kw_only=True)
@@ -65,11 +66,11 @@ class InContext(Tables):
             lines = getattr(splits, name)
             files[name] = self.write(f"{title}.{name}", (line[:2] for line in lines))
             (ids[key],) = self.write(f"{title}.{name}.ids", (line[2:] for line in lines))
-        budget = DEMO_OPTIONS if title == "demo" else self.started(title, pieces, files)
+        budget = DEMO if title == "demo" else self.started(title, pieces, files)
         rows = [Row(SENTENCES, SENTENCES)]
         for name in self.systems:
             model, own = SYSTEMS[name]
-            demo = pyromt.find(model).demo_options if title == "demo" else {}
+            demo = pyromt.find(model).demo_options | DEMO if title == "demo" else {}
             rows.append(Row(name, model, demo | own | ids, SENTENCES))
         test = partial(_test, splits.test, items)
         _print(splits, [*items], self.results(f"documents-{title}", rows, test, **files, **budget))
