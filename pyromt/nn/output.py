@@ -13,7 +13,7 @@ from pyromt.data.symbols import FIRST_OUTPUT
 from pyromt.nn.layers import Embedding, Linear
 from pyromt.nn.layout import Layout
 from pyromt.nn.sharing import cast
-from pyromt.nn.softmax import at_least_float32, word_log_probs, word_logits
+from pyromt.nn.softmax import at_least_float32, shifted_log_probs, word_log_probs, word_logits
 
 _Scores = tuple[Tensor, Callable[[], Tensor]]
 
@@ -105,34 +105,28 @@ class Output:
         log_probs = word_log_probs(states, cast(table, states.dtype), words)
 
         def uniform() -> Tensor:
-            # Log-probabilities differ as logits do, so their mean needs no second softmax.
-            gap = table[FIRST_OUTPUT:].mean(0) - F.embedding(words, table)
-            return layout.unpack(log_probs + (states * gap).sum(1))
+            return layout.unpack(log_probs + (states * self._gap(words)).sum(1))
 
         return layout.unpack(log_probs), uniform
 
     def _score_draws(self, states: Tensor, shift: Tensor, ids: Tensor) -> _Scores:
-        """Logits are a word's part plus a draw's, so one product gives every pair's normaliser."""
-        table = cast(self.embedding.table, states.dtype)
+        table = self.embedding.table
         shifts = shift.flatten(0, -3).transpose(0, 1).to(states.dtype)  # [B, draws, D]
-        of_word, of_draw = (
-            at_least_float32(word_logits(part, table)).log_softmax(-1) for part in (states, shifts)
-        )
-        # In float64, or it underflows where the two parts favour different words.
-        by_draw, by_word = (part.to(torch.float64, copy=True).exp_() for part in (of_draw, of_word))
-        normaliser = (by_draw @ by_word.mT).log().to(of_word.dtype)  # [B, draws, T]
+        log_probs = shifted_log_probs(states, shifts, cast(table, states.dtype), ids)
 
-        def combined(word_part: Tensor, draw_part: Tensor) -> Tensor:
-            total = word_part[:, None] + draw_part - normaliser
-            return total.transpose(0, 1).unflatten(0, shift.shape[:-2])
+        def by_draw(scores: Tensor) -> Tensor:
+            return scores.transpose(0, 1).unflatten(0, shift.shape[:-2])
 
         def uniform() -> Tensor:
-            word_part, draw_part = (x[..., FIRST_OUTPUT:].mean(-1) for x in (of_word, of_draw))
-            return combined(word_part, draw_part[..., None])
+            gap = self._gap(ids)
+            return by_draw(log_probs + (states * gap).sum(2)[:, None] + shifts.to(gap) @ gap.mT)
 
-        word_part = of_word.gather(2, ids[..., None]).squeeze(2)
-        draw_part = of_draw.gather(2, ids[:, None].expand(-1, shifts.shape[1], -1))
-        return combined(word_part, draw_part), uniform
+        return by_draw(log_probs), uniform
+
+    def _gap(self, words: Tensor) -> Tensor:
+        """Log-probabilities differ as logits do, so their mean needs no second softmax."""
+        table = self.embedding.table
+        return table[FIRST_OUTPUT:].mean(0) - F.embedding(words, table)
 
 
 class LatentOutput(nn.Module):

@@ -8,6 +8,8 @@ from torch import Tensor
 from pyromt.data.symbols import FIRST_OUTPUT
 from pyromt.nn.attention import HIDDEN
 
+_SAFE_IN_FLOAT32 = 1e-25
+
 
 def at_least_float32(x: Tensor) -> Tensor:
     return x.to(torch.promote_types(x.dtype, torch.float32))
@@ -23,6 +25,28 @@ def word_log_probs(states: Tensor, table: Tensor, words: Tensor) -> Tensor:
     """log softmax(states @ table.T)[words] for packed states [N, D]."""
     needs_grad = torch.is_grad_enabled() and (states.requires_grad or table.requires_grad)
     return _WordLogProbs.apply(states, table, words, needs_grad)  # type: ignore
+
+
+def shifted_log_probs(states: Tensor, shifts: Tensor, table: Tensor, words: Tensor) -> Tensor:
+    """The same for states [B, T, D] plus each of `shifts` [B, draws, D], as [B, draws, T].
+
+    Logits are a word's part plus a draw's, so one product gives every pair's normaliser.
+    """
+    rows = (2**20 if states.is_cpu else 2**27) // len(table)  # to fit a CPU's cache
+    count, found = max(1, rows // max(states.shape[1], shifts.shape[1])), []
+    for *parts, ids in zip(*(each.split(count) for each in (states, shifts, words)), strict=True):
+        of_word, of_draw = (at_least_float32(word_logits(x, table)).log_softmax(-1) for x in parts)
+        word_part = of_word.gather(2, ids[..., None]).mT
+        draw_part = of_draw.gather(2, ids[:, None].expand(-1, shifts.shape[1], -1))
+        found.append(word_part + draw_part - _log_products(of_draw, of_word))
+    return torch.cat(found)
+
+
+def _log_products(left: Tensor, right: Tensor) -> Tensor:
+    """Float32 underflows where the two favour different words. A GPU would wait to find out."""
+    if left.is_cpu and (products := left.exp() @ right.exp().mT).min() > _SAFE_IN_FLOAT32:
+        return products.log()
+    return (left.double().exp() @ right.double().exp().mT).log().to(left.dtype)
 
 
 class _WordLogProbs(torch.autograd.Function):

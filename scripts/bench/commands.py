@@ -96,7 +96,7 @@ def time_system(name: str, text: Text, lines: int, scratch: Path) -> Iterator[st
 
 
 def main(
-    ntrex: Path, gum: Path, sst: Path, lines: int = 300, systems: tuple[str, ...] = ()
+    ntrex: Path, gum: Path, sst: Path, lines: int = 200, systems: tuple[str, ...] = ()
 ) -> None:
     """Prints seconds. Each system has its default size, and 20 steps of training.
 
