@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ import torch
 from pyromt.errors import UserError
 
 _MOST_WORKERS = 8  # beyond this they queue for the interpreter
+one_at_a_time = threading.Lock()
+"""For jobs side by side: Pyro's handlers and torch's random state belong to the whole process."""
 
 
 def choose_device(name: str = "auto") -> torch.device:

@@ -108,10 +108,8 @@ class Critic:
 
     @cached_property
     def _scorers(self) -> dict[str, Scorer]:
-        train, method = (
-            self._vocabulary.encode_all([*dict.fromkeys(self.train)]),
-            self.settings.method,
-        )
+        train = self._vocabulary.encode_all([*dict.fromkeys(self.train)])
+        method = self.settings.method
         unigram = Scorer.of_pieces(train, len(self._vocabulary), method)
         pairs = {name: unigram.of_pairs(train, reach, method) for name, reach in REACH.items()}
         return {"unigram": unigram, **pairs}

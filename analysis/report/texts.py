@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyromt.data.corpus import Corpus
-from pyromt.data.text import Cleaned, File, check_aligned, read_lines
+from pyromt.data.text import Cleaned, File, check_aligned, check_one_stdin, read_lines
 from pyromt.errors import UserError
 from pyromt.report_options import Reporting
 from pyromt.train.options import Training
@@ -46,17 +46,9 @@ class Texts:
             )
         if systems and reference is None:
             raise UserError("--system needs --reference, which its lines must match.")
-        if (
-            sum(
-                text == "-"
-                for text in (train, reference, source, *systems.values())
-                if isinstance(text, str)
-            )
-            > 1
-        ):
-            raise UserError('Only one of the files can be "-", which is stdin.')
+        check_one_stdin([train, reference, source, *systems.values()])
         if train is None or reference is None:
-            fitted_on, held_out = _own_text(runs, "--reference" if reference is None else "--train")
+            fitted_on, held_out = _own_text(runs, needs_reference=reference is None)
             train = fitted_on.sides[-1] if train is None else train
             if reference is None:
                 reference, source = held_out.sides[-1], held_out.sides[0]
@@ -77,12 +69,12 @@ class Texts:
         return cls(read(train), references, sources, dict(zip(systems, rest, strict=True)))
 
 
-def _own_text(runs: Sequence[RunStudy], missing: str) -> tuple[Corpus, Corpus]:
+def _own_text(runs: Sequence[RunStudy], needs_reference: bool) -> tuple[Corpus, Corpus]:
     """With other files, one run's validation text could be another's training text."""
     trainings = [run.description.get("training") for run in runs]
-    remedy = "Give --train" + " and --reference, and for a translator --source" * (
-        missing != "--train"
-    )
+    remedy = "Give --train"
+    if needs_reference:
+        remedy += " and --reference, and for a translator --source"
     if None in trainings:
         raise UserError(f"{runs[trainings.index(None)].folder} was not made by fit. {remedy}.")
     training, *others = (Training.of(each or {}) for each in trainings)

@@ -9,7 +9,7 @@ from typing import Annotated
 from tyro.conf import Positional, arg
 
 from pyromt.cli.flags import parse
-from pyromt.data.text import Cleaned, check_one_stdin, read_lines
+from pyromt.data.text import Cleaned, check_one_stdin, name_of, read_lines
 from pyromt.errors import UserError
 from pyromt.settings import Count, check
 
@@ -83,7 +83,7 @@ def _groups(file: str, name: str, size: int, encoding: str) -> Iterator[Cleaned]
             if not any(group):  # stray blank lines at the end
                 return
             raise UserError(
-                f"{'stdin' if file == '-' else file} has {count:,} lines, which is not a multiple "
+                f"{name_of(file)} has {count:,} lines, which is not a multiple "
                 f"of -{name} {size}, so any choices above may mix sources."
             )
         yield group

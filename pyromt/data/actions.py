@@ -57,9 +57,8 @@ def leaves(actions: Tensor, width: int) -> Tensor:
     """The first `width` words of each derivation, padded."""
     is_word = actions >= FIRST_OUTPUT
     places = (is_word.cumsum(-1) * is_word).clamp(max=width + 1)
-    return actions.new_zeros(*actions.shape[:-1], width + 2).scatter_(-1, places, actions)[
-        ..., 1:-1
-    ]
+    words = actions.new_zeros(*actions.shape[:-1], width + 2).scatter_(-1, places, actions)
+    return words[..., 1:-1]
 
 
 def have_leaves(actions: Tensor, words: Tensor) -> Tensor:

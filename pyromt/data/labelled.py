@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from pyromt.data.text import File, clean, read_lines
+from pyromt.data.text import File, clean, name_of, read_lines
 from pyromt.data.trees import TOP, Tree, trees_in
 from pyromt.errors import UserError
 
@@ -38,7 +38,7 @@ def read_labelled(file: File, encoding: str = "utf-8") -> list[Labelled]:
 
 def read_rows(file: File, encoding: str = "utf-8") -> list[Labelled | None]:
     """The same, with None for each blank row that would otherwise shift a later example."""
-    name = "stdin" if file == "-" else str(file)
+    name = name_of(file)
     lines = [*read_lines(file, encoding, partial(clean, keep_tabs=True))]
     first = next(filter(str.strip, lines), "").strip()
     if _SENTIMENT_TREE.fullmatch(first):

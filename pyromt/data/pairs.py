@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from pyromt.data.text import Cleaned, File, clean, read_aligned, read_lines
+from pyromt.data.text import Cleaned, File, clean, name_of, read_aligned, read_lines
 from pyromt.errors import UserError
 
 MAX_WORDS = 2000
@@ -30,7 +30,7 @@ def read_pairs(files: Sequence[File], encoding: str = "utf-8") -> list[list[str]
     for number, line in enumerate(lines, 1):
         sides = _BARS.split(line) if by_bars else _between_tabs(line)
         if len(sides) != 2 and line.strip(" \t"):
-            name, separator = "stdin" if files[0] == "-" else files[0], "|||" if by_bars else "tab"
+            name, separator = name_of(files[0]), "|||" if by_bars else "tab"
             raise UserError(
                 f"{name}, line {number}: found {len(sides) - 1} of the separator {separator}. "
                 "Write `source ||| target`, or one tab between the sides, or give two files."

@@ -51,7 +51,7 @@ class Cleaned(list[str]):
         for file in files:
             before = len(lines)
             lines += read_lines(file, encoding, tidy)
-            lines.files = [*lines.files, (_name(file), len(lines) - before)]
+            lines.files = [*lines.files, (name_of(file), len(lines) - before)]
         return lines
 
     def where(self, numbers: Sequence[int]) -> str:
@@ -82,7 +82,7 @@ def read_lines(
     limit: int = MAX_CHARACTERS,
 ) -> Iterator[str]:
     """Yields a file's cleaned lines. Only \\n ends a line; "-" is stdin; `PACKED` is unpacked."""
-    name, number = _name(file), 0
+    name, number = name_of(file), 0
     try:
         with _open(file, encoding) as stream:
             while line := stream.readline(limit + 2):
@@ -141,8 +141,12 @@ def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[st
     return sides
 
 
-def check_one_stdin(files: Sequence[File | None]) -> None:
-    if list(files).count("-") > 1:
+def name_of(file: File) -> str:
+    return "stdin" if file == "-" else str(file)
+
+
+def check_one_stdin(files: Iterable[object]) -> None:
+    if sum(isinstance(file, str) and file == "-" for file in files) > 1:
         raise UserError('Only one of the files can be "-", which is stdin.')
 
 
@@ -163,10 +167,6 @@ def _first_lost_section(ids: list[str], separator: str) -> int | None:
             if name != last and name.partition(separator)[0] == last.partition(separator)[0]:
                 return number
     return None
-
-
-def _name(file: File) -> str:
-    return "stdin" if file == "-" else str(file)
 
 
 def _open(file: File, encoding: str) -> io.TextIOWrapper:

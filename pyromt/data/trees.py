@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pyromt.data.drawing import svg
 from pyromt.data.pairs import words_of
-from pyromt.data.text import File, clean, clean_lines, read_lines
+from pyromt.data.text import File, clean, clean_lines, name_of, read_lines
 from pyromt.errors import UserError, name_lines
 from pyromt.messages import log
 
@@ -80,7 +80,7 @@ def read_trees(*paths: File, encoding: str = "utf-8") -> list[Tree]:
     trees = []
     for file in (file for path in paths for file in _files(path)):
         lines = read_lines(file, encoding, _with_indent)
-        trees += trees_in(lines, "stdin" if file == "-" else str(file))
+        trees += trees_in(lines, name_of(file))
     if not trees:
         raise UserError(f"There is no tree in {' or '.join(map(str, paths))}.")
     return trees

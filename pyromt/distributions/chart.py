@@ -116,10 +116,8 @@ class Chart:
 
     def draw(self, draws: int) -> Tensor:
         """Which spans each tree uses, as [2, spans, batch, draws]."""
-        grid, splits = (
-            self.grid(self.lengths.new_zeros((), dtype=torch.bool), draws),
-            self.inside[1],
-        )
+        grid = self.grid(self.lengths.new_zeros((), dtype=torch.bool), draws)
+        splits = self.inside[1]
         grid.data[grid.roots] = True
         for width in range(self.words, 1, -1):
             cell, draw = torch.logical_or(*grid.spans(width)).nonzero(as_tuple=True)

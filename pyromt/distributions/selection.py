@@ -49,11 +49,8 @@ class Selection(TorchDistribution):
     def expand(self, batch_shape: Any, _instance: Any = None) -> Selection:  # type: ignore
         if torch.Size(batch_shape) == self.batch_shape:
             return self
-        outputs, real = (
-            self.outputs.expand(*batch_shape, -1, -1),
-            self.real.expand(*batch_shape, -1),
-        )
-        return Selection(self.family, outputs, real, self.memory)
+        outputs = self.outputs.expand(*batch_shape, -1, -1)
+        return Selection(self.family, outputs, self.real.expand(*batch_shape, -1), self.memory)
 
     def given(self, gates: Tensor) -> Any:
         """Each gate's distribution, had the earlier ones been `gates`."""

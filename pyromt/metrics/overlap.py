@@ -42,10 +42,8 @@ def aligned_chunks(symbols: Ints, ends: Ints, rows: Ints, columns: Ints) -> NDAr
     chunks = np.zeros((len(rows), len(columns)), np.int32)
     for i, s in enumerate(rows):
         for j, t in enumerate(columns):
-            one, other = (
-                symbols[ends[s] : ends[s + 1]].copy(),
-                symbols[ends[t] : ends[t + 1]].copy(),
-            )
+            one = symbols[ends[s] : ends[s + 1]].copy()
+            other = symbols[ends[t] : ends[t + 1]].copy()
             longest = min(len(one), len(other))
             while longest:
                 longest, found = _strike_runs(one, other, longest)

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyromt.data.text import File, clean_lines, read_lines
 from pyromt.data.trees import Tree, read_trees, tokens_of
 from pyromt.distributions.derivations import Derivations
 from pyromt.errors import Diverged, UserError
-from pyromt.hardware import batch_budget, seeded
+from pyromt.hardware import batch_budget, one_at_a_time, seeded, side_by_side
 from pyromt.messages import log
 from pyromt.metrics.brackets import bracket_scores
 from pyromt.systems.generative import in_rounds
@@ -113,7 +114,8 @@ class TreeGenerator(TreeSystem):
         weigh = self._weighing(samples, proposal)
         sentences = [tokens_of(line, number) for number, line in enumerate(clean_lines(lines), 1)]
         self._check_lengths(sentences)
-        return [weigh(words) if words else None for words in sentences]
+        found = iter(weigh([*filter(None, sentences)]))
+        return [next(found) if words else None for words in sentences]
 
     def evaluate(  # type: ignore
         self,
@@ -129,7 +131,7 @@ class TreeGenerator(TreeSystem):
         weigh = self._weighing(given[0] if given else SAMPLES, proposal)
         gold = self._gold(trees)
         metrics = TreeSystem.evaluate(proposal or self, gold, **options)
-        log_probs, reranked, entropies, sizes = zip(*(weigh(t.words) for t in gold), strict=True)
+        log_probs, reranked, entropies, sizes = zip(*weigh([t.words for t in gold]), strict=True)
         return metrics | {
             "reranked_f1": bracket_scores(reranked, gold)["f1"],
             "perplexity": perplexity(-sum(log_probs) / sum(len(tree.words) for tree in gold)),
@@ -151,31 +153,31 @@ class TreeGenerator(TreeSystem):
             return super()._parsing(**options)
         self._refuse(options)
         weigh = self._weighing(SAMPLES if samples is None else samples, proposal)
-        return lambda sentences: [weigh(words).tree for words in sentences]
+        return lambda sentences: [each.tree for each in weigh(sentences)]
 
-    def _weighing(self, samples: int, proposal: TreeSystem | None) -> Callable[[Sentence], Weighed]:
+    def _weighing(
+        self, samples: int, proposal: TreeSystem | None
+    ) -> Callable[[Sequence[Sentence]], list[Weighed]]:
         check_draws(samples)
         proposer = proposal or self
         if not isinstance(proposer, TreeSystem) or proposer.vocabulary != self.vocabulary:
             raise UserError("--proposal must be a parser that was fitted on the same trees.")
 
-        def weigh(words: Sentence) -> Weighed:
-            [(_, ids)] = self._in_batches([words])
-            seed = zlib.crc32(" ".join(words).encode())
-            with (
-                self.predicting("float32"),
-                proposer.predicting("float32"),
-                seeded(seed, self.device),
-            ):
-                return self._weigh(words, proposer.parser(ids[0], proposing=True), samples)
+        def weigh(sentences: Sequence[Sentence]) -> list[Weighed]:
+            with self.predicting("float32"), proposer.predicting("float32"):
+                return side_by_side(partial(self._weigh, proposer, samples), sentences, self.device)
 
         return weigh
 
-    def _weigh(self, words: Sentence, proposal: Derivations, samples: int) -> Weighed:
+    @torch.no_grad()
+    def _weigh(self, proposer: TreeSystem, samples: int, words: Sentence) -> Weighed:
+        [(_, ids)], seed = self._in_batches([words]), zlib.crc32(" ".join(words).encode())
+        proposal: Derivations = proposer.parser(ids[0], proposing=True)
         at_once = max(1, batch_budget(self.device, 8192) // len(words))
         log_ps, log_qs, best = [], [], []
         for start in range(0, samples, at_once):
-            drawn = proposal.sample((min(at_once, samples - start),))
+            with one_at_a_time, seeded(seed + start, self.device):
+                drawn = proposal.sample((min(at_once, samples - start),))
             # Copies are scored once, but each keeps its weight and counts towards `samples`.
             trees, which = trimmed(drawn).unique(dim=0, return_inverse=True)
             log_p = self.prior().log_prob(trees)

@@ -1,7 +1,6 @@
 """From lines of text to their translations: cutting, batching, decoding and spelling."""
 
 import math
-import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -21,16 +20,13 @@ from pyromt.decode.stepper import Decoded
 from pyromt.distributions.latents import choose, common_draws, from_code
 from pyromt.distributions.words import Words
 from pyromt.errors import name_lines
-from pyromt.hardware import batch_budget, seeded, side_by_side
+from pyromt.hardware import batch_budget, one_at_a_time, seeded, side_by_side
 from pyromt.messages import log
 from pyromt.nn.decoder import default_limit
 from pyromt.nn.layout import move
 from pyromt.nn.sharing import shared_work
 from pyromt.systems.prediction import Pick
 from pyromt.systems.system import System
-
-# Pyro's handlers and torch's random state belong to the whole process.
-_one_model_at_a_time = threading.Lock()
 
 
 class Translation(NamedTuple):
@@ -125,7 +121,7 @@ class LineTranslator:
         pick, seed = self._pick(job)
         source = move(sources.padded(job.rows), device)
         with torch.no_grad(), shared_work():
-            with _one_model_at_a_time, seeded(seed, device):
+            with one_at_a_time, seeded(seed, device):
                 words = self.targets(source, job.rows, pick, job.draws)
             decoded = self._decode(words, torch.Generator(device).manual_seed(job.seed + 1))
         limits = default_limit(sources.lengths[job.rows]).clip(min=decoding.min_pieces or 0)
@@ -143,6 +139,7 @@ class LineTranslator:
             return partial(choose, how="sample"), job.seed
         return partial(common_draws, count=self.marginal_draws), 0
 
+    @torch.inference_mode()
     def _decode(self, words: Words, noise: torch.Generator) -> Decoded:
         decoding = self.decoding
         if decoding.samples:

@@ -19,6 +19,7 @@ import pyromt
 from pyromt.data.contrastive import Item, demo_pronouns
 from pyromt.data.demo.register import register_of
 from pyromt.metrics.bootstrap import bleu_difference, mean_difference
+from pyromt.metrics.contrast import are_right
 from pyromt.metrics.translation import bleu_and_chrf
 from pyromt.systems.recipe import DEMO_OPTIONS
 
@@ -99,7 +100,7 @@ def _test(lines: list[sets.Line], items: dict[str, list[Item]], system: Any) -> 
     if type(system).__name__ == "DocGlobal":
         found["alone"] = system.translate(sources, documents=[*map(str, range(len(ids)))])
     for name, own in items.items():
-        found[name] = [right > max(wrong) for right, *wrong in system.contrast_scores(own)]
+        found[name] = are_right(system.contrast_scores(own))
     return found
 
 

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from torch.testing import assert_close
 
 from pyromt.data.symbols import FIRST_OUTPUT
-from pyromt.nn.softmax import word_log_probs
+from pyromt.nn.softmax import shifted_log_probs, word_log_probs
 
 
 def inputs(rows, vocabulary, dtype):
@@ -35,3 +35,13 @@ def test_it_equals_cross_entropy_over_the_real_words(rows, vocabulary, dtype, to
     )
     for one, other in zip(found, expected, strict=True):
         assert_close(one, other, rtol=0, atol=tolerance * other.abs().max().item())
+
+
+@pytest.mark.parametrize("scale", [1, 12], ids=["mild", "past float32's range"])
+def test_shifts_give_the_softmax_of_the_sum_over_several_chunks(scale):
+    table, words = torch.randn(5000, 8), torch.randint(FIRST_OUTPUT, 5000, (7, 3))
+    states, shifts = scale * torch.randn(7, 3, 8), scale * torch.randn(7, 70, 8)
+    logits = (states[:, None] + shifts[:, :, None]).double() @ table[FIRST_OUTPUT:].double().T
+    index = (words - FIRST_OUTPUT)[:, None, :, None].expand(-1, 70, -1, -1)
+    expected = logits.log_softmax(-1).gather(-1, index)[..., 0].float()
+    assert_close(shifted_log_probs(states, shifts, table, words), expected, rtol=1e-5, atol=1e-3)
