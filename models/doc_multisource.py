@@ -88,6 +88,7 @@ class MultiSource(PassageNetwork):
 class DocMultiSource(DocumentTranslator):
     Settings = MultiSourceSettings
     settings: MultiSourceSettings
+    demo_options = DocumentTranslator.demo_options | {"steps": 800}
     reads_history = False
 
     def __init__(self, vocabulary: Vocabulary, **options: Any) -> None:

@@ -67,6 +67,8 @@ class Relay(Aside):
 
 
 class DocStar(DocumentTranslator):
+    demo_options = DocumentTranslator.demo_options | {"steps": 800}
+
     def __init__(self, vocabulary: Vocabulary, **options: Any) -> None:
         super().__init__(vocabulary, **options)
         settings = self.settings

@@ -1,11 +1,10 @@
 """The peers' own virtual environment, which keeps them out of the project's dependencies."""
 
-import os
 import subprocess
+import sys
 from pathlib import Path
 
-# The newest that Eole runs on: its pyonmttok has no build for a later Python.
-PYTHON, TORCH = os.environ.get("PEERS_PYTHON", "python3.12"), "torch==2.14.1"
+TORCH = "torch==2.14.1"  # the newest that Eole accepts
 EOLE = "eole==0.6.4"
 CTRANSLATE2 = "ctranslate2==4.9.6"
 EFLOMAL = "eflomal==2.0.0"
@@ -14,14 +13,14 @@ CHARTS = ("torch-struct==0.5", "supar==1.1.4")
 # What Eole's trainer imports. Its declared requirements add servers, spaCy and audio codecs.
 EOLE_IMPORTS = (
     "aiohttp==3.14.5",
-    "huggingface_hub==2.9.0",
-    "numpy==2.4.6",
+    "huggingface_hub==2.10.0",
+    "numpy==2.6.0",
     "pydantic==2.14.4",
-    "pyonmttok==1.38.1",
+    "pyonmttok==1.39.0",
     "pyyaml==6.0.5",
     "sacrebleu==2.6.0",
     "safetensors==0.8.0",
-    "sentencepiece==0.2.2",
+    "sentencepiece==0.2.3",
     "tokenizers==1.0.1",
     "torch-optimi==0.3.3",
 )
@@ -42,7 +41,7 @@ def python(folder: Path) -> Path:
     if interpreter.exists() and receipt.exists() and receipt.read_text() == wanted:
         return interpreter
     receipt.unlink(missing_ok=True)
-    subprocess.run([PYTHON, "-m", "venv", folder], check=True)
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
     for arguments in INSTALLS:
         subprocess.run([interpreter, "-m", "pip", "install", "--quiet", *arguments], check=True)
     # Written last, so an interrupted installation is resumed rather than trusted.
