@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-import tempfile
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,11 @@ THREADS = 2
 PEERS = Path(__file__).parent / "peers"
 # The peers get what `pyromt fit` sets for itself.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+# A child's peak memory starts at its parent's, so a small process stands between them.
+_LAUNCHER = """import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print("\\n", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, end="")
+sys.exit(status)"""
 
 
 @dataclass(frozen=True)
@@ -60,12 +65,9 @@ class Job:
 def run(*command: Any, **environment: str) -> tuple[str, float]:
     """A command's last line of output, and its peak memory in megabytes."""
     environment = os.environ | {"OMP_NUM_THREADS": str(THREADS)} | environment
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(map(str, command), stdout=out, stderr=errors, env=environment)  # type: ignore
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        out.seek(0)
-        errors.seek(0)
-        if process.returncode:
-            raise RuntimeError(errors.read().decode())
-        return out.read().decode().rstrip("\n").rpartition("\n")[2], usage.ru_maxrss / 1024
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    result = subprocess.run(launch, capture_output=True, env=environment)
+    if result.returncode:
+        raise RuntimeError(result.stderr.decode())
+    output, _, kilobytes = result.stdout.decode().rpartition("\n")
+    return output.rstrip("\n").rpartition("\n")[2], int(kilobytes) / 1024
