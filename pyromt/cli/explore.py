@@ -108,7 +108,7 @@ def probe_(arguments: list[str]) -> None:
     lines = Cleaned.read(*flags.files, encoding=flags.encoding)
     rows = [range(count) for _, count in lines.files]
     if flags.paired:
-        check_aligned(rows, flags.files)
+        check_aligned(rows, [name for name, _ in lines.files])
     system = flags.system("homotopy", "code that is read from one sentence")
     control = flags.control and replace(flags, run=flags.control, model=None).system("states")
     labels = [label for label, own in enumerate(rows) for _ in own]

@@ -12,7 +12,7 @@ from pyromt.data.corpus import MAX_LENGTH, Corpus
 from pyromt.data.demo import Split, documents
 from pyromt.data.encoded import Indices
 from pyromt.data.outline import Outline, written
-from pyromt.data.text import Cleaned, File, check_aligned, read_aligned, read_ids
+from pyromt.data.text import Cleaned, File, check_aligned, name_of, read_aligned, read_ids
 from pyromt.data.vocabulary import DEFAULT_SIZE
 from pyromt.errors import UserError
 
@@ -48,8 +48,8 @@ class Documents(Corpus):
         cls, source: File, target: File, ids: File | None = None, encoding: str = "utf-8"
     ) -> Documents:
         sides = read_aligned([source, target], encoding)
-        if (names := read_ids(ids, encoding)) is not None:
-            check_aligned([sides[0], names], [str(source), str(ids)])
+        if (names := read_ids(ids, encoding)) and ids:
+            check_aligned([sides[0], names], [name_of(source), name_of(ids)])
         return cls(sides[0], sides[1], names, name=f"{source} and {target}")
 
     @classmethod

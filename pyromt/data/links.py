@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from operator import index
 from typing import NamedTuple
 
-from pyromt.data.text import File, read_lines
+from pyromt.data.text import File, name_of, read_lines
 from pyromt.errors import UserError
 
 Listed = Sequence[Iterable[tuple[int, int]]]
@@ -53,7 +53,7 @@ def read_links(file: File, encoding: str = "utf-8") -> Links:
                 sentences = max(sentences, link.sentence + 1)
                 found[sure].add(link)
         except ValueError as error:
-            raise UserError(f"{file}, line {number + 1}: {error}") from None
+            raise UserError(f"{name_of(file)}, line {number + 1}: {error}") from None
     sure = frozenset(found[True])
     return Links(sentences, sure, sure | found[False], usual_base=1 if naacl else 0)
 

@@ -127,8 +127,9 @@ def read_ids(file: File | None, encoding: str = "utf-8") -> list[str] | None:
     for separator in ",;":
         if number := _first_lost_section(ids, separator):
             log.warning(
-                f"{file}, line {number}: all of {ids[number - 1][:60]!r} is taken as the id, so a "
-                f"document begins here. If a heading follows {separator!r}, put a tab in its place."
+                f"{name_of(file)}, line {number}: all of {ids[number - 1][:60]!r} is taken as the "
+                f"id, so a document begins here. If a heading follows {separator!r}, put a tab in "
+                "its place."
             )
     return ids
 
@@ -137,7 +138,7 @@ def read_aligned(files: Sequence[File], encoding: str = "utf-8") -> list[list[st
     """Reads files whose lines belong together."""
     check_one_stdin(files)
     sides: list[list[str]] = [Cleaned.read(file, encoding=encoding) for file in files]
-    check_aligned(sides, [str(file) for file in files])
+    check_aligned(sides, [*map(name_of, files)])
     return sides
 
 

@@ -18,6 +18,7 @@ from pyromt.decode.options import Decoding
 from pyromt.distributions import Words
 from pyromt.distributions.latents import factors
 from pyromt.errors import UserError
+from pyromt.messages import quietly
 from pyromt.systems.documents import DocumentTranslator, context_of
 from pyromt.systems.latent import COLLAPSED_BELOW
 from pyromt.systems.lines import LineTranslator
@@ -34,7 +35,8 @@ class LatentDocumentTranslator(DocumentTranslator):
         """Adds the mean KL of a document."""
         metrics = super().evaluate(*sides, **options)
         lines, marks = written(sides[:2], options.get("documents"))
-        source, target = (side.select(lines) for side in self._encode(*sides[:2]))
+        with quietly():  # scoring has named any long lines
+            source, target = (side.select(lines) for side in self._encode(*sides[:2]))
         documents = Outline(source, target, marks).parts(sections=False)
         with self.predicting():
             kl = kl_divergence(self.posterior(documents), self.prior(documents))

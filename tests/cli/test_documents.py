@@ -148,3 +148,10 @@ def test_blank_references_are_named_and_only_blank_ones_are_refused(command, con
     command("evaluate", concat, source, write("some", ["Ich sehe dich .", ""]), *SHORT)
     assert "One side is blank, and is scored as it is: line 2." in messages.text
     assert "not blank" in command("evaluate", concat, source, write("none", ["", " "])).refusal
+
+
+def test_a_long_line_is_named_once(command, documents, small, messages):
+    system = pyromt.find("doc_latent")(documents.vocabulary, max_length=48, **small)
+    source = write("source", ["We sleep .", "goat " * 60])
+    command("evaluate", pyromt.save(system, "run"), source, write("target", ["Ja ."] * 2), *SHORT)
+    assert messages.text.count("scored whole: line 2 of source.") == 1

@@ -27,6 +27,7 @@ def test_one_side_can_be_stdin(command, run, files):
     source, target = files["valid"]
     piped = command("score", run, source, "-", stdin=Path(target).read_bytes().decode())
     assert piped.lines == command("score", run, source, target).lines
+    assert "but stdin has 1." in command("score", run, source, "-", stdin="Hund\n").refusal
 
 
 def test_blank_and_long_lines_are_scored_in_place(command, run):
