@@ -72,8 +72,6 @@ def every_system(device: str) -> None:
     """With its default settings, on the demo corpus."""
     for name in pyromt.catalogue():
         kind = pyromt.find(name)
-        if "device" in kind.unused_options:
-            continue
         training = Training(**kind.training_options)
         corpus = kind.prepare(kind.corpora(training)[0], training.vocabulary_size)
         (settings := kind.Settings()).measure(corpus)
