@@ -1,7 +1,6 @@
 """Times `pyromt align` beside eflomal, in turn, start-up included. Needs an idle Linux machine."""
 
 import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -10,7 +9,7 @@ from statistics import median
 
 import tyro
 from peers import environment
-from reference import run
+from reference import PYROMT, run, write_lines
 
 from pyromt.data.text import read_aligned
 
@@ -43,7 +42,7 @@ def main(hansards: Path, rounds: int = 3, peers: Path = Path(".peers")) -> None:
         peers: The folder of the peers' environment.
     """
     eflomal = environment.python(peers).with_name("eflomal-align")
-    ours = [sys.executable, "-m", "pyromt", "align"]
+    ours = [*PYROMT, "align"]
     subprocess.run(ours, input=b"a ||| b", check=True, capture_output=True)  # compiles the kernels
     seconds, megabytes = defaultdict(list), defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
@@ -54,7 +53,7 @@ def main(hansards: Path, rounds: int = 3, peers: Path = Path(".peers")) -> None:
         }
         for name, sides in corpora(hansards).items():
             for file, lines in zip((x, y), sides, strict=True):
-                file.write_bytes("".join(f"{line}\n" for line in lines).encode())
+                write_lines(file, lines)
             for tool, command in [*commands.items()] * rounds:
                 started = time.monotonic()
                 megabytes[job := f"{name}, {tool}"].append(run(*command)[1])

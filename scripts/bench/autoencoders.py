@@ -1,14 +1,13 @@
 """Times the RNN translator beside Eole's, each prior, and 1,000-sample scores, on idle Linux."""
 
 import shutil
-import sys
 import time
 from itertools import islice
 from pathlib import Path
 
 import pyro
 import tyro
-from reference import NETWORK, Job, run
+from reference import NETWORK, PYROMT, Job, run, write_lines
 from speed import Figures, compare, time_eole, time_fit
 
 import pyromt
@@ -58,11 +57,9 @@ def time_scoring(job: Job, corpus: pyromt.Corpus, feed: str, device: str) -> Fig
     shutil.rmtree(folder, ignore_errors=True)
     pyromt.save(pyromt.find("sentence_vae")(corpus.vocabulary, feed=feed), folder)
     lines = sorted(corpus.sides[0], key=len)[-SCORED_LINES[feed] :]
-    text.write_bytes("".join(f"{line}\n" for line in lines).encode())
+    write_lines(text, lines)
     start = time.perf_counter()
-    _, megabytes = run(
-        sys.executable, "-m", "pyromt", "score", folder, text, "--samples=1000", "--device", device
-    )
+    _, megabytes = run(*PYROMT, "score", folder, text, "--samples=1000", "--device", device)
     yield f"1,000 samples, {feed}, lines/minute", 60 * len(lines) / (time.perf_counter() - start)
     yield f"1,000 samples, {feed}, peak MB", megabytes
 

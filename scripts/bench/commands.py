@@ -1,7 +1,6 @@
 """Times every system's commands and their Python functions, on 10 lines and on many."""
 
 import logging
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 import torch
 import tyro
-from reference import THREADS, run
+from reference import PYROMT, THREADS, run, write_lines
 
 import pyromt
 from pyromt.data.text import read_lines
@@ -35,7 +34,7 @@ class Text:
     def write(self, stem: Path, rows: slice) -> tuple[list[Path], Path]:
         files = [stem.with_suffix(f".{n}") for n in range(len(self.sides) + 1)]
         for file, lines in zip(files, [*self.sides, self.plain], strict=True):
-            file.write_bytes("".join(f"{line}\n" for line in lines[rows]).encode())
+            write_lines(file, lines[rows])
         return files[:-1], files[-1]
 
 
@@ -79,7 +78,7 @@ def seconds(work: Callable[[], Any]) -> float:
 
 
 def command(*arguments: Any) -> float:
-    return seconds(partial(run, sys.executable, "-m", "pyromt", *arguments))
+    return seconds(partial(run, *PYROMT, *arguments))
 
 
 def time_system(name: str, text: Text, lines: int, scratch: Path) -> Iterator[str]:

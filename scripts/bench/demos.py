@@ -1,12 +1,11 @@
 """Times `pyromt fit MODEL` on the demo corpus, for every system. Each has two minutes."""
 
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import tyro
-from reference import run
+from reference import PYROMT, run
 
 import pyromt
 from pyromt.train.run import Run
@@ -24,7 +23,7 @@ def main(systems: tuple[str, ...] = (), out: Path | None = None) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for name in systems or pyromt.catalogue():
             start, folder = time.perf_counter(), Path(out or scratch) / name
-            run(sys.executable, "-m", "pyromt", "fit", name, "--out", folder)
+            run(*PYROMT, "fit", name, "--out", folder)
             seconds, (metric, _) = time.perf_counter() - start, pyromt.find(name).criterion
             score, late = Run(folder).metrics()[-1][metric], seconds >= TARGET
             print(f"{name}: {seconds:.0f} s{' MISSED' * late}, {metric} {score:.1f}", flush=True)

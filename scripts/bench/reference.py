@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ NETWORK: dict[str, Any] = {
 BATCH_TOKENS = 4096
 VOCABULARY = 8000
 THREADS = 2
+PYROMT = sys.executable, "-m", "pyromt"
 PEERS = Path(__file__).parent / "peers"
 # The peers get what `pyromt fit` sets for itself.
 TUNED_MALLOC = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
@@ -53,13 +55,16 @@ class Job:
         vocabulary = corpus.vocabulary
         # The peers split on white space, so none may stay inside a piece.
         names = ["_".join(f"<{vocabulary.piece(i)}>".split())[1:-1] for i in range(len(vocabulary))]
-        self.vocabulary.write_bytes("".join(f"{name}\n" for name in names).encode())
+        write_lines(self.vocabulary, names)
         for split in ("train", "val"):
             for text, pieces in zip(self.text(split), self.pieces(split), strict=True):
                 encoded = vocabulary.encode(list(read_lines(text)))
-                lines = (" ".join(names[i] for i in ids[:-1]) + "\n" for ids in encoded)
-                pieces.write_bytes("".join(lines).encode())
+                write_lines(pieces, (" ".join(names[i] for i in ids[:-1]) for ids in encoded))
         return corpus
+
+
+def write_lines(file: Path, lines: Iterable[str]) -> None:
+    file.write_bytes("".join(f"{line}\n" for line in lines).encode())
 
 
 def run(*command: Any, **environment: str) -> tuple[str, float]:

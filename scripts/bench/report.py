@@ -1,13 +1,12 @@
 """Times `pyromt report` on WMT22's nine German-English systems, with two sizes of training text."""
 
 import random
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 import tyro
-from reference import run
+from reference import PYROMT, run
 
 from pyromt.data.text import read_lines
 
@@ -33,7 +32,7 @@ def main(wmt22: Path, ntrex: Path, hansards: Path) -> None:
         for train, target in {ntrex / "newstest2019-src.eng.txt": 60, large: 300}.items():
             start = time.perf_counter()
             _, megabytes = run(
-                *(sys.executable, "-m", "pyromt", "report", "--train", train, "--system", *systems),
+                *(*PYROMT, "report", "--train", train, "--system", *systems),
                 *("--reference", wmt22 / f"{stem}.ref.A.en.gz", "--out", f"{scratch}/{target}"),
             )
             seconds = time.perf_counter() - start

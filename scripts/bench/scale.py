@@ -1,20 +1,18 @@
 """Start-up, memory and throughput on four million pairs, and translating a million lines."""
 
 import random
-import sys
 import tempfile
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
 import tyro
-from reference import run
+from reference import PYROMT, run
 
 from pyromt.data.text import read_aligned, read_lines
 from pyromt.train.run import Run
 
 SMALL, STEPS = 40_000, 200
-PYROMT = sys.executable, "-m", "pyromt"
 
 
 def spliced(pairs: list[list[list[str]]], count: int, stem: Path) -> list[Path]:

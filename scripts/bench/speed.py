@@ -16,7 +16,17 @@ import overhead
 import torch
 import tyro
 from peers import environment
-from reference import BATCH_TOKENS, NETWORK, PEERS, THREADS, TUNED_MALLOC, VOCABULARY, Job, run
+from reference import (
+    BATCH_TOKENS,
+    NETWORK,
+    PEERS,
+    PYROMT,
+    THREADS,
+    TUNED_MALLOC,
+    VOCABULARY,
+    Job,
+    run,
+)
 
 import pyromt
 from pyromt.data.text import read_lines
@@ -60,7 +70,7 @@ def time_fit(job: Job, model: str, device: str, network: dict[str, Any] = NETWOR
     options = network | {"batch_tokens": BATCH_TOKENS, "vocabulary_size": VOCABULARY}
     options |= {"steps": WARM_STEPS + TIMED_STEPS, "log_every": WARM_STEPS, "device": device}
     _, megabytes = run(
-        *(sys.executable, "-m", "pyromt", "fit", model, "--out", out),
+        *(*PYROMT, "fit", model, "--out", out),
         *("--train", *job.text("train"), "--valid", *job.text("val")),
         *(f"{flag(name)}={value}" for name, value in options.items()),
     )

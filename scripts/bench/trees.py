@@ -1,7 +1,6 @@
 """Times the tree CRF beside torch-struct and supar, and the RNNG batched. Needs an idle machine."""
 
 import json
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -14,7 +13,7 @@ import torch
 import tyro
 from peers import environment
 from pyro.infer import SVI
-from reference import PEERS, THREADS, TUNED_MALLOC, run
+from reference import PEERS, PYROMT, THREADS, TUNED_MALLOC, run
 
 import pyromt
 from pyromt.distributions import TreeCRF
@@ -92,7 +91,7 @@ def main(ptb: Path, rounds: int = 3) -> None:
         fitted = pyromt.fit(rnng, scratch / "run", train=ptb, steps=100)
         for flags in ([], ["--samples", "100"]):
             start = time.perf_counter()
-            _, megabytes = run(sys.executable, "-m", "pyromt", "parse", fitted, long, *flags)
+            _, megabytes = run(*PYROMT, "parse", fitted, long, *flags)
             print(f"200 words {flags}: {time.perf_counter() - start:.1f} s, {megabytes:,.0f} MB")
 
 
