@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pyromt.data.corpus import Corpus
-from pyromt.data.text import Cleaned, File, check_aligned, check_one_stdin, read_lines
+from pyromt.data.text import Cleaned, File, check_aligned, check_one_stdin
 from pyromt.errors import UserError
 from pyromt.report_options import Reporting
 from pyromt.train.options import Training
@@ -54,8 +54,9 @@ class Texts:
                 reference, source = held_out.sides[-1], held_out.sides[0]
 
         def read(text: Text) -> list[str]:
-            is_file = isinstance(text, str | PathLike)
-            return Cleaned(read_lines(text, settings.encoding)) if is_file else Cleaned.of(text)
+            if isinstance(text, str | PathLike):
+                return Cleaned.read(text, encoding=settings.encoding)
+            return Cleaned.of(text)
 
         test = [("the reference", reference), *systems.items()]
         test += [("the source", source)] if source is not None else []

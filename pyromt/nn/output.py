@@ -110,9 +110,9 @@ class Output:
         return layout.unpack(log_probs), uniform
 
     def _score_draws(self, states: Tensor, shift: Tensor, ids: Tensor) -> _Scores:
-        table = self.embedding.table
+        table = cast(self.embedding.table, states.dtype)
         shifts = shift.flatten(0, -3).transpose(0, 1).to(states.dtype)  # [B, draws, D]
-        log_probs = shifted_log_probs(states, shifts, cast(table, states.dtype), ids)
+        log_probs = shifted_log_probs(states, shifts, table, ids)
 
         def by_draw(scores: Tensor) -> Tensor:
             return scores.transpose(0, 1).unflatten(0, shift.shape[:-2])

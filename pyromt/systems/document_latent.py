@@ -14,11 +14,11 @@ from pyromt.data.batch import Batch
 from pyromt.data.context import Context, Part
 from pyromt.data.encoded import Indices
 from pyromt.data.outline import Outline, written
+from pyromt.data.text import Cleaned
 from pyromt.decode.options import Decoding
 from pyromt.distributions import Words
 from pyromt.distributions.latents import factors
 from pyromt.errors import UserError
-from pyromt.messages import quietly
 from pyromt.systems.documents import DocumentTranslator, context_of
 from pyromt.systems.latent import COLLAPSED_BELOW
 from pyromt.systems.lines import LineTranslator
@@ -35,8 +35,8 @@ class LatentDocumentTranslator(DocumentTranslator):
         """Adds the mean KL of a document."""
         metrics = super().evaluate(*sides, **options)
         lines, marks = written(sides[:2], options.get("documents"))
-        with quietly():  # scoring has named any long lines
-            source, target = (side.select(lines) for side in self._encode(*sides[:2]))
+        encoded = (self.vocabulary.encode_all(Cleaned.of(side)) for side in sides[:2])
+        source, target = (side.select(lines) for side in encoded)
         documents = Outline(source, target, marks).parts(sections=False)
         with self.predicting():
             kl = kl_divergence(self.posterior(documents), self.prior(documents))
